@@ -1,0 +1,1 @@
+"""Lake Assets: files in, checked and masked tables out, exactly once."""

@@ -1,0 +1,1 @@
+"""Project and feed files, as frozen, validated models."""

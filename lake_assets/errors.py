@@ -1,0 +1,39 @@
+"""Failures that a user can act on. Their text is printed as it is, so it never quotes data."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LakeError(Exception):
+    exit_code = 3
+
+
+class DataError(LakeError):
+    """The data did not pass."""
+
+    exit_code = 1
+
+
+class Unreadable(DataError):
+    """A file cannot be read as a table."""
+
+
+class ConfigError(LakeError):
+    """Wrong usage, configuration or ruleset."""
+
+    exit_code = 2
+
+
+class ServiceError(LakeError):
+    """A disk, bucket or database failed. Running again is safe."""
+
+
+class FileChanged(ServiceError):
+    """A file is gone, or is no longer the version that was listed."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, naming the nearest choice; empty when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)
+    return f" Did you mean `{by_folded[nearest[0]]}`?" if nearest else ""

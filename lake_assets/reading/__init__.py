@@ -1,0 +1,1 @@
+"""Files as senders save them, read as typed blocks of rows."""

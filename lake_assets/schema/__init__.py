@@ -1,0 +1,1 @@
+"""Names, types and drift: pure functions over columns."""

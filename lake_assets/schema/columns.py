@@ -1,0 +1,14 @@
+"""A column as a file shows it, or as a feed has agreed it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str
+    required: bool = True
+    blank: bool = False
+    """It has held no value, so `type` is only a placeholder."""
+    digits: bool = False
+    """It is text, but every value is a whole number, such as `01`."""

@@ -1,0 +1,44 @@
+"""Column names: normalised once, on reading."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+DELIVERY = "_delivery"
+FILE = "_file"
+ROW = "_row"
+LOADED_AT = "_loaded_at"
+LINE = "_line"
+REASONS = "_reasons"
+UNCHANGED = "_unchanged"
+VALID_FROM = "_valid_from"
+VALID_TO = "_valid_to"
+IS_CURRENT = "_is_current"
+RESERVED = frozenset(
+    {DELIVERY, FILE, ROW, LOADED_AT, LINE, REASONS, UNCHANGED, VALID_FROM, VALID_TO, IS_CURRENT}
+)
+
+# Working columns start with "#", which no normalised name can.
+PROBLEM = "#problem"
+EXEMPT = "#exempt"
+
+_WORD_BOUNDARY = re.compile(
+    r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+)
+
+
+@lru_cache(maxsize=65536)
+def normalise(name: str) -> str:
+    """Lower snake case: `Customer ID` and `CustomerID` are both `customer_id`."""
+    text = unicodedata.normalize("NFKC", name).strip()
+    spaced = _WORD_BOUNDARY.sub(" ", text).lower()
+    # Combining marks are part of a word in many scripts, though not to `\w`.
+    words = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in spaced).split()
+    snake = ("_" if words and text.startswith("_") else "") + "_".join(words)
+    return f"source{snake}" if snake in RESERVED else snake
+
+
+def natural_key(name: str) -> tuple[str | int, ...]:
+    """Sorts `file2` before `file10`."""
+    pieces = re.split(r"([0-9]+)", name)
+    return tuple(int(piece) if i % 2 else piece.lower() for i, piece in enumerate(pieces))
