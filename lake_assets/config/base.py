@@ -27,3 +27,16 @@ OneOrMany = BeforeValidator(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
+
+
+def shorthand_for(key: str) -> BeforeValidator:
+    """Lets a bare word stand for `{key: word}`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+class Mistake(ValueError):
+    """A fault that shows only between settings, and the key to point at."""
+
+    def __init__(self, message: str, *keys: str) -> None:
+        super().__init__(message)
+        self.keys = keys

@@ -1,0 +1,211 @@
+"""A feed file."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from lake_assets.config.base import (
+    ColumnName,
+    ColumnNames,
+    Mistake,
+    OneOrMany,
+    Settings,
+    Texts,
+    shorthand_for,
+)
+from lake_assets.config.project import Cron, Engine, Location
+from lake_assets.config.reading import ReadSettings, Regex
+from lake_assets.schema.types import canonical
+
+Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
+OP = "op"
+_SPAN = re.compile(r"([1-9]\d*) *(minute|hour|day|week)s?")
+
+
+def _owner(text: str) -> str:
+    if not re.fullmatch(r"team:\w+|[\w.%+-]+@[\w.-]+\.\w+", text, re.ASCII):
+        raise ValueError("an owner is an e-mail address or `team:name`")
+    return text
+
+
+class FullLoad(Settings):
+    """A snapshot that is kept apart from the changes."""
+
+    path: Location
+    """Its folder or S3 prefix."""
+    header: bool = True
+    """Whether its files have a header."""
+    pattern: Texts = ()
+    """Globs that choose its files."""
+
+
+class Source(ReadSettings):
+    """Where files arrive, and how they are written."""
+
+    path: Location | None = None
+    """A folder or an S3 prefix. By default `<landing>/<feed>`."""
+    pattern: Texts = ()
+    """Globs that choose files. By default, every file that is not hidden or temporary."""
+    full_load: FullLoad | None = None
+    """For `cdc`: a snapshot that is kept apart from the changes."""
+    order: Literal["name", "time"] = "name"
+    """What makes one delivery later than another."""
+    identity: Regex | None = None
+    """Files whose names give the same capture are versions of one delivery. By default the path."""
+    overwrites: Literal["hold", "replace", "append"] = "hold"
+    """What a new version of a loaded delivery does, in an append feed."""
+    archive: Location | None = None
+    """Loaded files are moved here. By default they stay."""
+    queue: str | None = None
+    """The URL of an SQS queue that gets this source's S3 events."""
+    wait_for_success: bool | None = None
+    """Whether files wait for a `_SUCCESS` marker. By default, those named `part-00000...` do."""
+
+
+class ColumnSettings(Settings):
+    """A declared column. A bare type is short for `{type: ...}`."""
+
+    type: Annotated[str, AfterValidator(canonical)] | None = None
+    """A Glue type name. A value that will not cast whole makes a bad row."""
+    aliases: ColumnNames = Field((), alias="from")
+    """Other headers that mean this column."""
+    required: bool = True
+    """`false`: its absence is no drift."""
+
+
+class DriftPolicy(Settings):
+    """What a change of schema does. One word sets all three."""
+
+    added: Literal["evolve", "hold", "ignore"] | None = None
+    """By default `evolve`, but `hold` in a feed that masks anything."""
+    dropped: Literal["evolve", "hold"] = "hold"
+    """`evolve` loads NULL for it."""
+    retyped: Literal["evolve", "hold"] = "hold"
+    """`evolve` widens the table."""
+
+
+class FeedWarehouse(Settings):
+    """The feed's table in the warehouse."""
+
+    table: str | None = None
+    """By default the feed's name."""
+    via: Literal["copy", "snowpipe"] = "copy"
+    """`snowpipe` suits an append feed on Snowflake."""
+
+
+def _whole_policy(value: object) -> object:
+    if value == "ignore":
+        return {"added": value, "dropped": "evolve", "retyped": "evolve"}
+    return dict.fromkeys(DriftPolicy.model_fields, value) if isinstance(value, str) else value
+
+
+class FeedSettings(Settings):
+    """One feed. Every key is optional."""
+
+    description: str | None = None
+    """Shown in the Dagster UI and in reports."""
+    owners: Annotated[tuple[Annotated[str, AfterValidator(_owner)], ...], OneOrMany] = ()
+    """E-mail addresses or `team:name`. Alerts can be routed by them."""
+    source: Source = Field(default_factory=Source)
+    """Where files arrive, and how they are written."""
+    columns: dict[ColumnName, Annotated[ColumnSettings, shorthand_for("type")]] = {}
+    """Declare some, all or none."""
+    derive: dict[ColumnName, str] = {}
+    """New columns, in Spark SQL, computed before the rules."""
+    where: str | None = None
+    """A Spark SQL filter. Rows left out are counted."""
+    load: Literal["append", "replace", "upsert", "cdc"] = "append"
+    """How a delivery changes the table."""
+    key: ColumnNames = ()
+    """The columns that identify a row, for `upsert` and `cdc`."""
+    order_by: ColumnName | None = None
+    """Which of two rows with one key is newer. By default the later delivery, then row."""
+    history: bool = False
+    """Also keep every version of a row (SCD type 2) in `<feed>_history`."""
+    partition_by: ColumnNames = ()
+    """Partition columns of the Delta table."""
+    mask: dict[ColumnName, Mask] = {}
+    """How personal data is masked."""
+    rules: str | None = None
+    """DQDL, inline or as the path of a `.dqdl` file."""
+    composite_rules: Literal["column", "row"] = "column"
+    """Whether `and` and `or` combine verdicts on whole columns, or row by row."""
+    references: dict[str, str] = {}
+    """An alias for rules, and the feed or file that it stands for."""
+    on_failure: Literal["hold", "quarantine"] = "hold"
+    """Whether bad rows hold their delivery, or are set aside while the rest load."""
+    quarantine_limit: float = Field(0.5, ge=0, le=1)
+    """A larger share of bad rows holds the delivery."""
+    drift: Annotated[DriftPolicy, BeforeValidator(_whole_policy)] = Field(
+        default_factory=DriftPolicy
+    )
+    """What a change of schema does."""
+    expect: str | None = None
+    """When a delivery is due: a cron schedule in UTC, or a span such as `1 day`."""
+    warehouse: FeedWarehouse = Field(default_factory=FeedWarehouse)
+    """The feed's table in the warehouse."""
+    engine: Engine | None = None
+    """By default the project's."""
+
+    @property
+    def keyed(self) -> bool:
+        return self.load in ("upsert", "cdc")
+
+    @property
+    def ordered(self) -> bool:
+        return self.load != "append"
+
+    @property
+    def masks(self) -> dict[str, Mask]:
+        """The masks that hide something."""
+        return {column: mask for column, mask in self.mask.items() if mask != "keep"}
+
+    @property
+    def expected_within(self) -> timedelta | None:
+        span = _SPAN.fullmatch(self.expect or "")
+        return timedelta(**{f"{span[2]}s": int(span[1])}) if span else None
+
+    @field_validator("expect")
+    @classmethod
+    def _span_or_cron(cls, text: str) -> str:
+        if not (_SPAN.fullmatch(text) or Cron.fullmatch(text)):
+            raise ValueError('give a span such as `1 day`, or a cron schedule such as "0 7 * * *"')
+        return text
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dms_is_cdc(cls, data: object) -> object:
+        source = data.get("source") if isinstance(data, dict) else None
+        if isinstance(data, dict) and isinstance(source, dict) and source.get("format") == "dms":
+            return {"load": "cdc", **data}
+        return data
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.keyed and not self.key:
+            raise Mistake(f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load")
+        for setting in ("order_by", "history"):
+            if getattr(self, setting) and not self.keyed:
+                raise Mistake("this needs `load: upsert` or `load: cdc`", setting)
+        if self.key and not self.keyed and "load" not in self.model_fields_set:
+            raise Mistake("a key needs `load: upsert` or `load: cdc` to take effect", "key")
+        if self.source.unchanged and not self.keyed:
+            raise Mistake("this needs `load: upsert` or `load: cdc`", "source", "unchanged")
+        if self.source.unchanged and self.derive:
+            raise Mistake("cannot be computed from values that `source.unchanged` omits", "derive")
+        if self.source.full_load and self.load != "cdc":
+            raise Mistake("this needs `load: cdc`", "source", "full_load")
+        if self.source.header is False and not self.columns:
+            raise Mistake("files with no header need `columns`, in order", "source", "header")
+        if self.warehouse.via == "snowpipe" and self.ordered:
+            raise Mistake("Snowpipe can only append; use `via: copy`", "warehouse", "via")
+        for column, mask in self.masks.items():
+            if column in self.key and mask != "hash":
+                raise Mistake("a key allows only `hash` or `keep`", "mask", column)
+            if column == self.order_by or (column == OP and self.load == "cdc"):
+                raise Mistake("this column orders the changes, so it must stay", "mask", column)
+            if column in self.partition_by and mask == "drop":
+                raise Mistake("a partition column cannot be dropped", "mask", column)
+        return self

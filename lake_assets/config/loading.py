@@ -1,0 +1,225 @@
+"""A project folder, and the feeds in it."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dotenv import dotenv_values
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.config.project import EngineSettings, ProjectSettings
+from lake_assets.config.yaml_file import YamlFile
+from lake_assets.errors import ConfigError, did_you_mean
+from lake_assets.schema.names import normalise
+
+if TYPE_CHECKING:
+    from lake_assets.quality.ruleset import Ruleset
+
+MASK_KEY = "LAKE_MASK_KEY"
+FEED_NAME = re.compile(r"[a-z][a-z0-9_]{0,99}")
+
+
+@dataclass(frozen=True)
+class Feed:
+    name: str
+    settings: FeedSettings
+    label: str
+    """Its file, as messages name it."""
+    source: str
+    full_load: str | None
+    archive: str | None
+    engine: EngineSettings
+    rules_text: str
+    ruleset: "Ruleset | None"
+    mask_key: bytes | None
+
+    def __repr__(self) -> str:
+        return f"Feed({self.name})"  # never the mask key
+
+    @property
+    def history_table(self) -> str:
+        return f"{self.name}_history"
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return (self.name, self.history_table) if self.settings.history else (self.name,)
+
+    def warehouse_table(self, table: str) -> str:
+        return (self.settings.warehouse.table or self.name) + table.removeprefix(self.name)
+
+
+class Project:
+    def __init__(self, root: str | os.PathLike[str] = ".", env: str | None = None) -> None:
+        self.root = Path(root).resolve()
+        self.env = env
+        if not self.root.is_dir():
+            raise ConfigError(f"{root} is not a folder. `lake init {root}` starts a project there.")
+        dotenv = dotenv_values(self.root / ".env", interpolate=False)
+        self.environment = {k: v for k, v in dotenv.items() if v is not None} | dict(os.environ)
+        self.settings_file = f"lake.{env}.yaml" if env else "lake.yaml"
+        self.settings = ProjectSettings()
+        if env or (self.root / self.settings_file).exists():
+            self.settings = self._open(self.root / self.settings_file).validate(ProjectSettings)
+        self._feeds: dict[str, Feed] = {}
+
+    @property
+    def local_folder(self) -> Path:
+        """Holds what is kept on this machine: ledger, catalog, warehouse and alerts."""
+        return self.root / "lake" / (f"_{self.env}" if self.env else "")
+
+    @property
+    def storage(self) -> str:
+        if self.env and "storage" not in self.settings.model_fields_set:
+            return str(self.local_folder)
+        return self.locate(self.settings.storage)
+
+    def locate(self, location: str) -> str:
+        """An S3 URL as it is, or an absolute path."""
+        if location.startswith("s3://"):
+            return location.rstrip("/")
+        return os.path.normpath(self.root / Path(location).expanduser())
+
+    @cached_property
+    def feed_names(self) -> tuple[str, ...]:
+        return tuple(sorted(self._feed_files))
+
+    def feed(self, name: str) -> Feed:
+        if name not in self._feeds:
+            self._feeds[name] = self._load_feed(name)
+        return self._feeds[name]
+
+    def feeds(self, names: tuple[str, ...] = ()) -> tuple[list[Feed], dict[str, ConfigError]]:
+        """The sound feeds and, by name, the broken ones: each stops only itself."""
+        sound, broken = [], {}
+        for name in dict.fromkeys(names or self.feed_names):
+            self._feed_file(name)
+            try:
+                sound.append(self.feed(name))
+            except ConfigError as error:
+                broken[name] = error
+        return sound, broken
+
+    @cached_property
+    def _feed_files(self) -> dict[str, list[Path]]:
+        files: dict[str, list[Path]] = {}
+        for path in sorted((self.root / "feeds").glob("[!.]*")):
+            if path.suffix in (".yaml", ".yml"):
+                files.setdefault(path.stem, []).append(path)
+        return files
+
+    def _feed_file(self, name: str) -> Path:
+        if name not in self._feed_files:
+            hint = did_you_mean(name, self.feed_names)
+            raise ConfigError(f"There is no feeds/{name}.yaml in {self.root}.{hint}")
+        return self._feed_files[name][0]
+
+    def _open(self, path: Path) -> YamlFile:
+        return YamlFile(path, path.relative_to(self.root).as_posix(), self.environment)
+
+    def _load_feed(self, name: str) -> Feed:
+        file = self._open(self._feed_file(name))
+        if len(self._feed_files[name]) > 1:
+            raise ConfigError(f"{file.label}:1: feeds/{name}.yml defines the same feed")
+        if not FEED_NAME.fullmatch(name):
+            raise ConfigError(
+                f"{file.label}:1: a feed's name becomes a table's, so it takes a-z, 0-9 and _ and "
+                f"starts with a letter. Rename the file, say to {normalise(name)}.yaml"
+            )
+        settings = _follow_aliases(file.validate(FeedSettings))
+        source = settings.source
+        rules_text, ruleset = self._rules(settings, file)
+        feed = Feed(
+            name=name,
+            settings=settings,
+            label=file.label,
+            source=self.locate(source.path or f"{self.settings.landing.rstrip('/')}/{name}"),
+            full_load=self.locate(source.full_load.path) if source.full_load else None,
+            archive=self.locate(source.archive) if source.archive else None,
+            engine=settings.engine or self.settings.engine,
+            rules_text=rules_text,
+            ruleset=ruleset,
+            mask_key=self._mask_key(settings, file),
+        )
+        _check_sql(settings, file)
+        self._check_surroundings(feed, file)
+        return feed
+
+    def _rules(self, settings: FeedSettings, file: YamlFile) -> tuple[str, "Ruleset | None"]:
+        if not (text := settings.rules or "").strip():
+            return "", None
+        from lake_assets.quality.parser import parse_ruleset
+
+        if "[" in text or "\n" in text.strip():
+            return text, parse_ruleset(text, file.label, file.first_text_line("rules"))
+        name = text.strip()
+        for path in (self.root / name, self.root / "feeds" / name):
+            if os.path.isfile(path):
+                text = path.read_text(encoding="utf-8-sig", errors="replace")
+                return text, parse_ruleset(text, name)
+        message = f"there is no file {name}. Inline rules are written `Rules = [ ... ]`"
+        raise ConfigError(file.mistake(message, "rules"))
+
+    def _mask_key(self, settings: FeedSettings, file: YamlFile) -> bytes | None:
+        hashed = [column for column, mask in settings.mask.items() if mask == "hash"]
+        if hashed and not self.environment.get(MASK_KEY):
+            message = f"`hash` needs {MASK_KEY}, in the environment or .env. `lake init` makes one"
+            raise ConfigError(file.mistake(message, "mask", hashed[0]))
+        return self.environment[MASK_KEY].encode() if hashed else None
+
+    def _check_surroundings(self, feed: Feed, file: YamlFile) -> None:
+        settings = feed.settings
+        for alias, target in settings.references.items():
+            if target not in self.feed_names and "." not in target:
+                message = f"there is no such feed.{did_you_mean(target, self.feed_names)}"
+                raise ConfigError(file.mistake(message, "references", alias))
+        if settings.history and feed.history_table in self.feed_names:
+            message = f"its table would collide with the feed {feed.history_table}"
+            raise ConfigError(file.mistake(message, "history"))
+        if settings.warehouse.via == "snowpipe" and self.settings.warehouse.type == "none":
+            raise ConfigError(file.mistake("this project has no warehouse", "warehouse", "via"))
+        if f"{self.storage}/".startswith(f"{feed.source}/"):
+            message = "the lake's own storage is inside it, and would be read as deliveries"
+            raise ConfigError(file.mistake(message, "source", "path"))
+        if feed.archive == feed.source:
+            raise ConfigError(file.mistake("this is the source itself", "source", "archive"))
+
+
+def _follow_aliases(settings: FeedSettings) -> FeedSettings:
+    """A mask or key that is written under a column's other name means that column."""
+    own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
+    if not own:
+        return settings
+    return settings.model_copy(
+        update={
+            "mask": {own.get(name, name): mask for name, mask in settings.mask.items()},
+            "key": tuple(own.get(name, name) for name in settings.key),
+            "partition_by": tuple(own.get(name, name) for name in settings.partition_by),
+            "order_by": settings.order_by and own.get(settings.order_by, settings.order_by),
+        }
+    )
+
+
+def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
+    """Refuses bad SQL, and a derived column that would carry a masked one out in clear."""
+    expressions = {("derive", name): sql for name, sql in settings.derive.items()}
+    filters = {("where",): settings.where} if settings.where else {}
+    if not (expressions or filters):
+        return
+    from lake_assets.quality.row_sql import columns_read
+
+    masked = set(settings.masks)
+    masked |= {a for name, c in settings.columns.items() if name in masked for a in c.aliases}
+    for keys, sql in [*expressions.items(), *filters.items()]:
+        try:
+            secrets = sorted(columns_read(sql) & masked)
+        except ConfigError as error:
+            raise ConfigError(file.mistake(str(error), *keys)) from None
+        if secrets and keys[0] == "derive" and keys[-1] not in settings.mask:
+            message = (
+                f"it reads the masked column {secrets[0]}, so it needs a mask too. "
+                f"If it reveals nothing, add `{keys[-1]}: keep` under `mask`"
+            )
+            raise ConfigError(file.mistake(message, *keys))

@@ -1,0 +1,146 @@
+"""Reads a YAML file into a model, so that every mistake has a file and a line."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from lake_assets.config.base import Mistake
+from lake_assets.errors import ConfigError, did_you_mean
+from lake_assets.schema.names import normalise
+
+Model = TypeVar("Model", bound=BaseModel)
+Keys = tuple[str | int, ...]
+
+MAX_NODES = 100_000
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_KEYED_BY_COLUMN = {("columns",), ("mask",), ("derive",)}
+
+
+class YamlFile:
+    """Scalars stay text until a model types them, so a column called `no` is not False."""
+
+    def __init__(self, path: Path, label: str, environment: Mapping[str, str]) -> None:
+        self.label = label
+        self._environment = environment
+        self._lines: dict[Keys, int] = {(): 1}
+        self._blocks: set[Keys] = set()
+        try:
+            root = yaml.compose(path.read_bytes(), Loader=yaml.CBaseLoader)
+        except OSError as error:
+            raise ConfigError(f"{label}: {error.strerror}") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ConfigError(
+                f"{label}:{line}: this is not valid YAML: {error.problem}. "
+                "Quote a value that holds any of * { } [ ] : #"
+            ) from None
+        except yaml.YAMLError:
+            raise ConfigError(f"{label}:1: this is not UTF-8 text") from None
+        self._data = {} if root is None or _is_absent(root) else self._value(root, ())
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self._data)
+        except ValidationError as error:
+            mistakes = dict.fromkeys(self._explain(model, found) for found in error.errors())
+            raise ConfigError("\n".join(mistakes)) from None
+
+    def mistake(self, message: str, *keys: str | int) -> str:
+        path = ".".join(str(key) for key in keys if isinstance(key, str))
+        return f"{self.label}:{self.line(*keys)}: {path + ': ' if path else ''}{message}"
+
+    def line(self, *keys: str | int) -> int:
+        return next(
+            self._lines[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self._lines
+        )
+
+    def first_text_line(self, *keys: str) -> int:
+        """Where a value's text begins: below its key, for a `|` block."""
+        return self.line(*keys) + (keys in self._blocks)
+
+    def _value(self, node: yaml.Node, keys: Keys) -> Any:
+        if len(self._lines) > MAX_NODES or len(keys) > 20:
+            raise ConfigError(f"{self.label}:1: more than {MAX_NODES:,} values, or 20 levels")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, keys)
+        if isinstance(node, yaml.SequenceNode):
+            self._lines |= {(*keys, i): n.start_mark.line + 1 for i, n in enumerate(node.value)}
+            return [self._value(item, (*keys, i)) for i, item in enumerate(node.value)]
+        if node.style in ("|", ">"):  # type: ignore[attr-defined]
+            self._blocks.add(keys)
+        return _VARIABLE.sub(lambda found: self._variable(found[1], keys), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:
+        data, seen = {}, set()
+        for key_node, value in _rejoin_decimals(node.value):
+            key = str(key_node.value)
+            same = normalise(key) if keys in _KEYED_BY_COLUMN else key
+            self._lines[(*keys, key)] = self._lines[(*keys, same)] = key_node.start_mark.line + 1
+            if same in seen:
+                raise ConfigError(self.mistake("this key is given twice", *keys, key))
+            seen.add(same)
+            if not _is_absent(value):
+                data[key] = self._value(value, (*keys, key))
+            elif keys in _KEYED_BY_COLUMN:
+                data[key] = {}
+        return data
+
+    def _variable(self, name: str, keys: Keys) -> str:
+        if name not in self._environment:
+            message = f"${{{name}}} is set neither in the environment nor in .env"
+            raise ConfigError(self.mistake(message, *keys))
+        return self._environment[name]
+
+    def _explain(self, model: type[BaseModel], found: ErrorDetails) -> str:
+        keys = tuple(key for key in found["loc"] if key != "[key]")
+        cause = found.get("ctx", {}).get("error")
+        if found["type"] == "extra_forbidden":
+            valid = _valid_keys(model, keys[:-1])
+            hint = did_you_mean(str(keys[-1]), valid) or f" Valid keys: {', '.join(valid)}."
+            return self.mistake(f"unknown key.{hint}", *keys)
+        if found["type"] == "literal_error":
+            choices = re.findall(r"'([^']*)'", found["ctx"]["expected"])
+            hint = did_you_mean(str(found["input"]), choices)
+            return self.mistake(f"must be one of {', '.join(choices)}.{hint}", *keys)
+        if found["type"] in ("model_type", "dict_type"):
+            return self.mistake("expected `key: value` settings here", *keys)
+        if found["type"] == "tuple_type":
+            return self.mistake("expected a list here, such as [a, b]", *keys)
+        if isinstance(cause, Mistake):
+            keys += cause.keys
+        return self.mistake(str(cause or found["msg"]).replace("`schema_name`", "`schema`"), *keys)
+
+
+def _is_absent(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")
+
+
+def _rejoin_decimals(pairs: Sequence[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Inside braces YAML ends `decimal(12,2)` at its comma, and takes `2)` for a key."""
+    joined: list[tuple[Any, Any]] = []
+    for key, value in pairs:
+        before = str(joined[-1][1].value) if joined else ""
+        if re.fullmatch(r"decimal\(\d+,\d+\)", f"{before},{key.value}", re.IGNORECASE):
+            joined[-1][1].value = f"{before},{key.value}"
+        else:
+            joined.append((key, value))
+    return joined
+
+
+def _valid_keys(model: type[BaseModel], keys: Keys) -> list[str]:
+    for key in keys:
+        if field := model.model_fields.get(str(key)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,1 @@
+"""What the pipeline stands on: one small interface each, in a local and a cloud form."""

@@ -1,0 +1,49 @@
+"""Tables and their versions, as the Glue Data Catalog keeps them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Table:
+    database: str
+    name: str
+    location: str
+    format: str
+    """`delta`, or how raw files are written: `csv`, `jsonl`, `json`, `parquet` or `xlsx`."""
+    columns: Mapping[str, str]
+    """Names and types in order, partition keys included."""
+    partition_keys: tuple[str, ...] = ()
+    delimiter: str | None = None
+    quoted: bool = False
+    header_lines: int = 0
+    description: str | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TableVersion:
+    number: int
+    created: datetime
+    table: Table
+
+
+class Catalog(Protocol):
+    def current(self, database: str, name: str) -> TableVersion | None:
+        """A table reads back as it was put. Tables that others made can be read too."""
+
+    def put(self, table: Table) -> None:
+        """Makes the table, or a new version of it, unless the current one is the same."""
+
+    def versions(self, database: str, name: str) -> list[TableVersion]:
+        """Oldest first; empty for an unknown table."""
+
+    def prune(self, database: str, name: str, keep: int) -> int:
+        """Deletes all but the last `keep` versions, and says how many went."""
+
+    def add_partitions(
+        self, database: str, name: str, locations: Mapping[Sequence[str], str]
+    ) -> None:
+        """Registers folders by their values, in key order. Known ones are left alone."""

@@ -1,0 +1,55 @@
+"""A folder or an S3 prefix. Names are relative to it and use `/`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Protocol
+
+
+class StoredFile(NamedTuple):
+    name: str
+    size: int
+    etag: str
+    """Changes whenever the file may have: S3's ETag, or the local modification time."""
+    modified: float
+    """Seconds since the epoch."""
+
+
+class Store(Protocol):
+    """Failures are `ServiceError`; `FileChanged` for a file that is gone or not at `etag`.
+
+    A store can be pickled and used from several threads.
+    """
+
+    def url(self, name: str = "") -> str:
+        """An absolute path or an `s3://` URL."""
+
+    def local_path(self, name: str) -> Path | None:
+        """Where the file is, if it is on this machine."""
+
+    def delta_options(self) -> dict[str, str]:
+        """What delta-rs needs to reach this store."""
+
+    def list(self, folder: str = "", start_after: str = "") -> Iterator[StoredFile]:
+        """Every file below `folder`, lazily and in name order. A missing folder is empty."""
+
+    def stat(self, name: str) -> StoredFile | None: ...
+
+    def open(self, name: str, etag: str | None = None) -> BinaryIO:
+        """A seekable stream."""
+
+    def read(self, name: str, etag: str | None = None) -> bytes: ...
+
+    def write(self, name: str, data: bytes | memoryview | BinaryIO) -> None:
+        """Durable, and seen whole or not at all."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Writes only if the name is free."""
+
+    def copy(self, source: str, target: str) -> None:
+        """Cheap: a hard link where that is possible, or a copy inside S3."""
+
+    def delete(self, names: Iterable[str]) -> None:
+        """Missing files are no error."""
+
+    def delete_version(self, name: str, etag: str) -> bool:
+        """Deletes the file only if it is still at `etag`."""

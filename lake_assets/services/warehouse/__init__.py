@@ -1,0 +1,55 @@
+"""A warehouse whose tables follow the Delta tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class TableLoad:
+    """One step of a table, which readers see whole or not at all."""
+
+    table: str
+    columns: Mapping[str, str]
+    """Names and Glue types. Without `replace`, they only ever gain columns."""
+    owner: str
+    """The ledger and feed. A table that has another owner, or none, is refused."""
+    after: int
+    """The position that the table must be at: 0 for none."""
+    position: int
+    """The position that it is at afterwards, stored in the same transaction as the rows."""
+    files: Sequence[Path]
+    """Parquet to insert, matched by name. A column that a file lacks is NULL."""
+    rows: int
+    """How many rows `files` hold. Any other outcome is rolled back."""
+    replace: bool = False
+    """Everything that was there goes, and types may change."""
+    key: Sequence[str] = ()
+    delete_keys: Path | None = None
+    """Parquet of `key` columns. Rows with these keys are deleted first."""
+    purge: bool = False
+    """With `replace`: old rows held clear text, so leave no copy of them."""
+    piped: Sequence[str] = ()
+    """For `via: snowpipe`: the URLs in the lake's storage of the same files as `files`."""
+
+
+class Warehouse(Protocol):
+    """Failures are `ServiceError`, and never quote a row."""
+
+    def address(self) -> str | None:
+        """Names this warehouse without connecting; None if it is plainly not there yet."""
+
+    def position(self, table: str, owner: str) -> int:
+        """The last ledger entry applied to the table; 0 if there is no table."""
+
+    def load(self, load: TableLoad) -> bool:
+        """False, with nothing changed, if the table is not at `load.after`."""
+
+    def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:
+        """Rows, and distinct keys (rows again, with no key)."""
+
+    def drop(self, table: str, owner: str) -> None: ...
+
+    def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Column names and rows of a read-only query. Bad SQL is a `ConfigError`."""
