@@ -1,0 +1,3 @@
+from lake_assets.cli import main
+
+main(prog_name="lake")

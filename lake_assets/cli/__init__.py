@@ -1,0 +1,71 @@
+"""The `lake` command. Each command's module is imported only when it is used."""
+
+import importlib
+import json
+import os
+from typing import Any
+
+import click
+
+from lake_assets.cli.session import printable, project_options
+from lake_assets.errors import LakeError
+
+_MODULES = {
+    "init": "start",
+    "demo": "start",
+    "add": "add",
+    "run": "run",
+    "dev": "dev",
+    "status": "status",
+    "show": "status",
+    "approve": "decide",
+    "reject": "decide",
+    "skip": "decide",
+    "unload": "decide",
+    "retry": "decide",
+    "rebuild": "decide",
+    "check": "check",
+    "query": "query",
+    "schema": "schema",
+    "catalog": "cloud",
+    "watch": "cloud",
+    "setup": "cloud",
+    "doctor": "cloud",
+    "maintain": "run",
+}
+
+
+class Lake(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LakeError as error:
+            click.secho(printable(error), err=True, fg="red")
+            if ctx.meta.get("json") and not ctx.meta.get("emitted"):
+                click.echo(json.dumps({"error": str(error)}))
+            ctx.exit(error.exit_code)
+
+
+@click.group(cls=Lake, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="lake-assets")
+@project_options
+def main(**_: object) -> None:
+    """Files in; checked and masked tables out, exactly once.
+
+    \b
+    Exit codes: 0 all is well; 1 the data did not pass; 2 wrong usage or
+    configuration; 3 a service failed, and running again is safe.
+
+    \b
+    Example:
+      lake init && lake add orders sample.csv && lake run
+    """
+    os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")

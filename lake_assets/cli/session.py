@@ -1,0 +1,116 @@
+"""What every command shares: the project, `--json`, and how to print."""
+
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lake_assets.errors import ConfigError
+
+if TYPE_CHECKING:
+    from lake_assets.config.loading import Project
+    from lake_assets.pipeline.lane import Lane
+    from lake_assets.services.connect import Services
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOURS = {"loaded": "green", "held": "red", "pending": "yellow", "PASS": "green", "FAIL": "red"}
+
+
+def printable(value: object) -> str:
+    """A file name or a cell must not be able to steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+class Session:
+    def __init__(self, folder: str, env: str | None, as_json: bool) -> None:
+        self.folder = folder
+        self.env = env
+        self.json = as_json
+
+    @cached_property
+    def project(self) -> "Project":
+        from lake_assets.config.loading import Project
+
+        return Project(self.folder, self.env)
+
+    @cached_property
+    def services(self) -> "Services":
+        from lake_assets.services.connect import Services
+
+        return Services(self.project)
+
+    def lane(self, feed: str) -> "Lane":
+        from lake_assets.pipeline.lane import Lane
+
+        return Lane(self.project.feed(feed), self.services)
+
+    def emit(self, document: object) -> None:
+        """With `--json`, the one thing on standard output."""
+        if self.json:
+            click.echo(json.dumps(document, default=str))
+            click.get_current_context().meta["emitted"] = True
+
+    def say(self, text: str = "", colour: str | None = None, bold: bool = False) -> None:
+        click.secho(printable(text), err=self.json, fg=colour, bold=bold or None)
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        cells = [["" if cell is None else printable(cell) for cell in row] for row in rows]
+        names = [printable(header) for header in headers]
+        if self.json or not sys.stdout.isatty():
+            widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
+            for row in (names, *cells):
+                self.say("  ".join(map(str.ljust, row, widths)).rstrip())
+            return
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for name in names:
+            table.add_column(Text(name), overflow="fold")
+        for row in cells:
+            table.add_row(*(Text(cell, style=_COLOURS.get(cell, "")) for cell in row))
+        Console().print(table)
+
+    def confirm(self, question: str, yes: bool) -> None:
+        if yes:
+            return
+        try:
+            agreed = click.confirm(question, err=True)
+        except click.Abort:
+            agreed = False
+        if not agreed:
+            raise ConfigError("Nothing was changed. Add --yes to go ahead without being asked.")
+
+
+def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Accepted both before and after the command's name."""
+    for option in (
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+        click.option("--env", metavar="NAME", help="Read lake.NAME.yaml in place of lake.yaml."),
+        click.option("--project", "folder", metavar="DIR", help="The project's folder."),
+    ):
+        command = option(command)
+    return command
+
+
+def pass_session(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def with_session(folder: str | None, env: str | None, as_json: bool, **options: Any) -> Any:
+        context = click.get_current_context()
+        outer = context.find_root().params
+        session = Session(
+            folder or outer.get("folder") or ".",
+            env or outer.get("env"),
+            as_json or bool(outer.get("as_json")),
+        )
+        context.meta["json"] = session.json
+        return command(session, **options)
+
+    return project_options(with_session)

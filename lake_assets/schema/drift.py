@@ -1,0 +1,117 @@
+"""How an arriving schema differs from the agreed one, and what the agreed one becomes."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lake_assets.schema.columns import Column
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    change: Literal["added", "dropped", "retyped"]
+    column: str
+    old: str | None = None
+    new: str | None = None
+    harmless: bool = False
+    """It is reported, but holds nothing under any policy."""
+
+    def describe(self) -> str:
+        if self.change == "added":
+            return f"column {self.column} was added ({self.new})"
+        if self.change == "dropped":
+            return f"column {self.column} was dropped"
+        return f"column {self.column} was retyped from {self.old} to {self.new}"
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"change": self.change, "column": self.column, "from": self.old, "to": self.new}
+
+
+def diff(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
+    """Every difference between two schemas, but for column order."""
+    return [
+        *(Change("retyped", n, old[n], new[n]) for n in new if old.get(n, new[n]) != new[n]),
+        *(Change("dropped", n, old=kind) for n, kind in old.items() if n not in new),
+        *(Change("added", n, new=kind) for n, kind in new.items() if n not in old),
+    ]
+
+
+def drift(
+    agreed: Sequence[Column], declared: Sequence[Column], arrived: Sequence[Column]
+) -> list[Change]:
+    """The differences that count. What the feed file itself asks for is harmless."""
+    before = {column.name: column for column in agreed}
+    asked = {column.name: column for column in declared}
+    now = {column.name: column for column in arrived}
+    old = {n: c.type for n, c in (asked | before).items() if n in before or n not in now}
+    new = {name: column.type for name, column in now.items()}
+    turned_to_digits = {
+        name
+        for name, column in now.items()
+        if column.digits and old.get(name) == "string" and name not in asked
+        if not (before[name].digits or before[name].blank)
+    }
+    changes = []
+    for change in diff(old, new | dict.fromkeys(turned_to_digits, "bigint")):
+        name = change.column
+        if change.change == "dropped":
+            if all(known[name].required for known in (before, asked) if name in known):
+                changes.append(change)
+        elif change.change == "added":
+            if agreed:
+                changes.append(replace(change, harmless=name in asked))
+        elif not (before[name].blank or now[name].blank):
+            cast = name in asked and not asked[name].blank
+            changes.append(replace(change, harmless=cast or name in turned_to_digits))
+    return changes
+
+
+def evolve(
+    agreed: Sequence[Column],
+    declared: Sequence[Column],
+    arrived: Sequence[Column],
+    read_as: Mapping[str, str],
+) -> tuple[Column, ...]:
+    """The agreed schema once `arrived` has loaded."""
+    now = {column.name: column for column in arrived}
+    asked = {column.name: column for column in declared}
+    result: dict[str, Column] = {}
+    for old in agreed:
+        new = now.get(old.name)
+        if new is None:
+            result[old.name] = replace(old, required=False)
+        elif old.blank or old.type != read_as[old.name]:
+            blank = old.blank and new.blank
+            result[old.name] = Column(old.name, read_as[old.name], old.required, blank, new.digits)
+        else:
+            result[old.name] = old
+    for name, new in now.items():
+        required = asked[name].required if name in asked else not agreed
+        result.setdefault(name, replace(new, type=read_as[name], required=required))
+    for name, absent in asked.items():
+        result.setdefault(name, replace(absent, required=False, blank=True))
+    return tuple(result.values())
+
+
+def suggest_renames(changes: Sequence[Change]) -> dict[str, str]:
+    """For an added column that looks like a dropped one, its old name."""
+    dropped = {c.column: c.old for c in changes if c.change == "dropped"}
+    added = {c.column: c.new for c in changes if c.change == "added"}
+    scored = [(_likeness(new, old), new, old) for new in added for old in dropped]
+    renames: dict[str, str] = {}
+    for likeness, new, old in sorted(scored, reverse=True):
+        lone_pair = len(scored) == 1 and added[new] == dropped[old]
+        alike = likeness >= (0.45 if lone_pair else 0.65)
+        if alike and new not in renames and old not in renames.values():
+            renames[new] = old
+    return renames
+
+
+def _likeness(new: str, old: str) -> float:
+    short, long = sorted((new.replace("_", ""), old.replace("_", "")), key=len)
+    letters = iter(long)
+    abbreviates = len(short) > 1 and short[0] == long[0] and all(c in letters for c in short)
+    contained = len(short) > 2 and short in long
+    ratio = difflib.SequenceMatcher(None, short, long).ratio()
+    return max(ratio, 0.7 if abbreviates or contained else 0)
