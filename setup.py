@@ -14,6 +14,7 @@ setup(
     install_requires=[
         "boto3>=1.36",
         "click>=8.2",
+        "cronsim>=2.6",
         "dagster>=1.13",
         "dagster-aws>=0.29",
         "dagster-webserver>=1.13",
