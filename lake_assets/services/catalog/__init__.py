@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,19 @@ class Table:
     header_lines: int = 0
     description: str | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        """Equal only for equal tables: `==` alone overlooks the order of columns."""
+        return vars(self) | {
+            "columns": [[name, kind] for name, kind in self.columns.items()],
+            "partition_keys": list(self.partition_keys),
+            "parameters": dict(self.parameters),
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Table":
+        columns, keys = dict(fields["columns"]), tuple(fields["partition_keys"])
+        return cls(**fields | {"columns": columns, "partition_keys": keys})
 
 
 @dataclass(frozen=True)
@@ -47,3 +60,6 @@ class Catalog(Protocol):
         self, database: str, name: str, locations: Mapping[Sequence[str], str]
     ) -> None:
         """Registers folders by their values, in key order. Known ones are left alone."""
+
+    def partitions(self, database: str, name: str) -> dict[tuple[str, ...], str]:
+        """The registered folders, by their values."""

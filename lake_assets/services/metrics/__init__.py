@@ -12,3 +12,8 @@ class Metric(NamedTuple):
 
 class Metrics(Protocol):
     def put(self, feed: str, metrics: Sequence[Metric]) -> None: ...
+
+
+class NoMetrics:
+    def put(self, feed: str, metrics: Sequence[Metric]) -> None:
+        """Sends them nowhere."""

@@ -53,3 +53,6 @@ class Store(Protocol):
 
     def delete_version(self, name: str, etag: str) -> bool:
         """Deletes the file only if it is still at `etag`."""
+
+    def sweep(self, before: float) -> int:
+        """Removes the unlisted remains of writes that were cut off before this time."""

@@ -1,0 +1,124 @@
+"""Dagster resources: the project's services, and Glue and SNS for a user's own assets."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from pydantic import Field
+
+from lake_assets.config.loading import Project
+from lake_assets.services.alerts import Alert
+from lake_assets.services.aws.clients import Aws
+from lake_assets.services.catalog import Catalog
+from lake_assets.services.connect import Connectors, Services
+
+if TYPE_CHECKING:
+    from snowflake.connector import SnowflakeConnection
+
+
+class LakeResource(dg.ConfigurableResource):
+    """A project's storage, ledger, catalog, alerts, metrics and warehouse.
+
+    Secrets are read from the project's environment at each use, so none is in Dagster's config.
+    """
+
+    project_dir: str = Field(description="The folder that holds `feeds/`.")
+    env: str | None = Field(None, description="Reads `lake.<env>.yaml` in place of `lake.yaml`.")
+
+    def services(self) -> Services:
+        """Reads the project again, so that an edited feed file needs no reload."""
+        project = Project(self.project_dir, self.env)
+        connectors = Connectors(
+            aws=partial(_aws_client, Aws(project.environment)),
+            snowflake=partial(_snowflake_connection, project),
+        )
+        return Services(project, connectors)
+
+
+def _aws_client(aws: Aws, service: str) -> Any:
+    if service != "s3":
+        return aws.client(service)
+    from dagster_aws.s3 import S3Resource
+
+    return S3Resource(
+        **aws.session_arguments(),
+        endpoint_url=aws.endpoint("s3"),
+        max_attempts=aws.attempts - 1,  # it counts only the retries
+    ).get_client()
+
+
+@contextmanager
+def _snowflake_connection(project: Project) -> Iterator["SnowflakeConnection"]:
+    from dagster_snowflake import SnowflakeResource
+
+    from lake_assets.services.warehouse.opening import snowflake_arguments
+
+    resource = SnowflakeResource(
+        **snowflake_arguments(project),
+    )
+    with resource.get_connection() as connection:
+        try:
+            yield connection
+        except BaseException:
+            # The resource closes only after a success, and an open transaction holds its locks.
+            with closing(connection):
+                raise
+
+
+class _AwsResource(dg.ConfigurableResource):
+    region_name: str | None = Field(None, description="By default boto3's own choice.")
+    profile_name: str | None = Field(None, description="By default boto3's own choice.")
+    endpoint_url: str | None = Field(None, description="By default AWS's own.")
+
+    def _aws(self) -> Aws:
+        chosen = {
+            "AWS_REGION": self.region_name,
+            "AWS_PROFILE": self.profile_name,
+            "AWS_ENDPOINT_URL": self.endpoint_url,
+        }
+        environment = dict(os.environ) | {name: text for name, text in chosen.items() if text}
+        if self.profile_name:  # keys would outrank it
+            for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+                environment.pop(name, None)
+        return Aws(environment)
+
+
+class GlueResource(_AwsResource):
+    """The Glue Data Catalog and its crawlers."""
+
+    def get_client(self) -> Any:
+        return self._aws().client("glue")
+
+    def catalog(self) -> Catalog:
+        """Tables, their versions and their partitions."""
+        from lake_assets.services.catalog.glue import GlueCatalog
+
+        return GlueCatalog(self._aws())
+
+    def crawl(self, crawler: str) -> None:
+        """Runs a crawler to its end, and raises `ServiceError` unless it succeeded."""
+        from lake_assets.services.catalog.crawler import Crawler
+
+        Crawler(self._aws(), crawler).run()
+
+
+class SnsResource(_AwsResource):
+    """One SNS topic, standard or FIFO."""
+
+    topic_arn: str = Field(description="The topic to publish to.")
+
+    def get_client(self) -> Any:
+        return self._aws().client("sns")
+
+    def publish(self, subject: str, message: str) -> None:
+        """Fits both to SNS's limits, and sends them."""
+        from lake_assets.services.alerts.sns import SnsAlerts
+
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        alert = Alert(uuid.uuid4().hex, now, "dagster", "message", subject, message)
+        SnsAlerts(self._aws(), self.topic_arn).send(alert)

@@ -1,0 +1,1 @@
+"""What the AWS forms of the services share."""

@@ -1,0 +1,123 @@
+"""Clients for AWS. boto3 is imported when the first one is needed."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from lake_assets.services.aws.failures import translated
+
+ClientFactory = Callable[[str], Any]
+_ATTEMPTS = 5
+_FILES = {
+    "config_file": "AWS_CONFIG_FILE",
+    "credentials_file": "AWS_SHARED_CREDENTIALS_FILE",
+    "ca_bundle": "AWS_CA_BUNDLE",
+}
+
+
+class Aws:
+    """boto3's own chain, which here also sees the `AWS_*` lines of the project's .env."""
+
+    def __init__(self, environment: Mapping[str, str], factory: ClientFactory | None = None):
+        self._settings = {k: v for k, v in environment.items() if k.startswith("AWS_") and v}
+        self._factory = factory
+        self._clients: dict[tuple[str, str | None], Any] = {}
+        self._session: Any = None
+        self._lock = threading.RLock()  # clients are thread-safe, but making them is not
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Aws, (self._settings,)
+
+    @property
+    def attempts(self) -> int:
+        return int(self._settings.get("AWS_MAX_ATTEMPTS", _ATTEMPTS))
+
+    def session_arguments(self) -> dict[str, Any]:
+        """In the names that boto3's `Session` and dagster-aws's resources share."""
+        setting = self._settings.get
+        return {
+            "aws_access_key_id": setting("AWS_ACCESS_KEY_ID"),
+            "aws_secret_access_key": setting("AWS_SECRET_ACCESS_KEY"),
+            "aws_session_token": setting("AWS_SESSION_TOKEN"),
+            "region_name": setting("AWS_REGION") or setting("AWS_DEFAULT_REGION"),
+            "profile_name": setting("AWS_PROFILE"),
+        }
+
+    @property
+    def region(self) -> str | None:
+        return self.session().region_name
+
+    def endpoint(self, service: str) -> str | None:
+        own = self._settings.get(f"AWS_ENDPOINT_URL_{service.upper()}")
+        return own or self._settings.get("AWS_ENDPOINT_URL")
+
+    def credentials(self) -> Any:
+        """The access key, secret key and token that are valid now."""
+        from botocore.exceptions import NoCredentialsError
+
+        with self._lock, translated("sts:GetCallerIdentity", "AWS"):
+            if (found := self.session().get_credentials()) is None:
+                raise NoCredentialsError
+            return found.get_frozen_credentials()
+
+    def session(self) -> Any:
+        with self._lock, translated("sts:GetCallerIdentity", "AWS"):
+            self._session = self._session or self._new_session()
+            return self._session
+
+    def client(self, service: str, region: str | None = None) -> Any:
+        """`region` is for a resource whose address names its own."""
+        with self._lock:
+            if (service, region) not in self._clients:
+                elsewhere = region and region != self.region
+                if self._factory and not elsewhere:
+                    self._clients[service, region] = self._factory(service)
+                else:
+                    self._clients[service, region] = self._new_client(service, region)
+            return self._clients[service, region]
+
+    def _new_session(self) -> Any:
+        import boto3
+        import botocore.session
+
+        core = botocore.session.Session()
+        for variable, name in _FILES.items():
+            if name in self._settings:
+                core.set_config_variable(variable, self._settings[name])
+        return boto3.Session(botocore_session=core, **self.session_arguments())
+
+    def _new_client(self, service: str, region: str | None) -> Any:
+        from botocore.config import Config
+
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": self.attempts},
+            connect_timeout=10,
+            max_pool_connections=32,
+        )
+        return self.session().client(
+            service, region_name=region, endpoint_url=self.endpoint(service), config=config
+        )
+
+
+class Api:
+    """One service, whose failures are `ServiceError` and name the permission and resource."""
+
+    def __init__(self, aws: Aws, service: str, region: str | None = None) -> None:
+        self.aws = aws
+        self._service = service
+        self._region = region
+
+    def call(self, operation: str, resource: str, /, **arguments: Any) -> Any:
+        """`operation` is spelled as in the API: `GetObject`."""
+        from botocore import xform_name
+
+        with translated(f"{self._service}:{operation}", resource):
+            client = self.aws.client(self._service, self._region)
+            return getattr(client, xform_name(operation))(**arguments)
+
+    def pages(self, operation: str, resource: str, /, **arguments: Any) -> Iterator[Any]:
+        from botocore import xform_name
+
+        with translated(f"{self._service}:{operation}", resource):
+            client = self.aws.client(self._service, self._region)
+            yield from client.get_paginator(xform_name(operation)).paginate(**arguments)

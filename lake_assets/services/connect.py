@@ -1,0 +1,157 @@
+"""The services that a project's settings name, each opened when it is first used."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lake_assets.config.loading import Project
+from lake_assets.config.project import AlertSettings
+from lake_assets.errors import ConfigError, FileChanged
+from lake_assets.services.alerts import Alerts
+from lake_assets.services.alerts.file import FileAlerts
+from lake_assets.services.alerts.routing import Route, Router
+from lake_assets.services.aws.clients import Aws, ClientFactory
+from lake_assets.services.catalog import Catalog
+from lake_assets.services.catalog.sqlite import SqliteCatalog
+from lake_assets.services.ledger import Ledger
+from lake_assets.services.ledger.sqlite import SqliteLedger
+from lake_assets.services.metrics import Metrics, NoMetrics
+from lake_assets.services.storage import Store
+from lake_assets.services.storage.local import LocalStore
+
+if TYPE_CHECKING:
+    from lake_assets.services.storage.events import Queue
+    from lake_assets.services.warehouse import Warehouse
+
+OWNER_MARKER = "_ledger.json"
+
+
+@dataclass(frozen=True)
+class Connectors:
+    """Other ways to connect than the default ones. Dagster's runs fill them from resources."""
+
+    aws: ClientFactory | None = None
+    """Makes a boto3 client, given a service's name."""
+    snowflake: Callable[[], AbstractContextManager[Any]] | None = None
+    spark: Callable[[], Any] | None = None
+
+
+class Services:
+    def __init__(self, project: Project, connectors: Connectors | None = None) -> None:
+        self.project = project
+        self.connectors = connectors or Connectors()
+        self.aws = Aws(project.environment, self.connectors.aws)
+        self._stores: dict[str, Store] = {}
+        self._claimed = False
+
+    @property
+    def storage(self) -> Store:
+        return self.store(self.project.storage)
+
+    def store(self, location: str) -> Store:
+        """`location` is an `s3://` URL, or a folder that may be relative to the project."""
+        if location not in self._stores:
+            root = self.project.locate(location)
+            if root.startswith("s3://"):
+                from lake_assets.services.storage.s3 import S3Store
+
+                self._stores[location] = S3Store(self.aws, root)
+            else:
+                self._stores[location] = LocalStore(root)
+        return self._stores[location]
+
+    def queue(self, url: str) -> "Queue":
+        from lake_assets.services.storage.events import Queue
+
+        return Queue(self.aws, url)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        if (table := self.project.settings.ledger.table) is not None:
+            from lake_assets.services.ledger.dynamodb import DynamoLedger
+
+            return DynamoLedger(self.aws, table)
+        return SqliteLedger(self.project.local_folder / "ledger.sqlite")
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        if self.project.settings.catalog.type == "glue":
+            from lake_assets.services.catalog.glue import GlueCatalog
+
+            return GlueCatalog(self.aws)
+        return SqliteCatalog(self.project.local_folder / "catalog.sqlite")
+
+    @cached_property
+    def alerts(self) -> Alerts:
+        configured = self.project.settings.alerts
+        own = [settings for settings in configured if settings.type == "file"]
+        # Unless it is given a filter, the file has the usual events and all that went elsewhere.
+        filters = {"file": own or [AlertSettings(type="file"), *configured]}
+        for settings in configured:
+            if settings.type != "file":
+                address = settings.url.get_secret_value() if settings.url else settings.topic_arn
+                name = hashlib.sha256(str(address).encode()).hexdigest()[:8]
+                filters.setdefault(name, []).append(settings)
+        routes = [Route(name, self.destination(each[0]), each) for name, each in filters.items()]
+        return Router(routes, self.ledger)
+
+    def destination(self, settings: AlertSettings) -> Alerts:
+        """One destination, which takes every alert that it is given."""
+        if settings.topic_arn is not None:
+            from lake_assets.services.alerts.sns import SnsAlerts
+
+            return SnsAlerts(self.aws, settings.topic_arn)
+        if settings.url is not None:
+            from lake_assets.services.alerts.webhook import WebhookAlerts
+
+            return WebhookAlerts(settings.url)
+        return FileAlerts(self.project.local_folder / "alerts.jsonl")
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        if (settings := self.project.settings.metrics).type == "cloudwatch":
+            from lake_assets.services.metrics.cloudwatch import CloudWatchMetrics
+
+            return CloudWatchMetrics(self.aws, settings.namespace)
+        return NoMetrics()
+
+    @cached_property
+    def warehouse(self) -> "Warehouse | None":
+        from lake_assets.services.warehouse.opening import open_warehouse
+
+        return open_warehouse(self.project, connect=self.connectors.snowflake)
+
+    def claim_storage(self) -> None:
+        """Ties storage to this ledger: a second ledger would load every file again."""
+        if not (self._claimed or self.owns_storage()):
+            marker = {"ledger": self.ledger.identity(), "kept_in": str(self.ledger)}
+            if not self.storage.create(OWNER_MARKER, json.dumps(marker).encode()):
+                self.owns_storage()
+        self._claimed = True
+
+    def owns_storage(self) -> bool:
+        """False while no ledger has claimed it; `ConfigError` if another has."""
+        marker = self.storage.url(OWNER_MARKER)
+        try:
+            owner = json.loads(self.storage.read(OWNER_MARKER))
+            identity, kept_in = owner["ledger"], owner["kept_in"]
+        except FileChanged:
+            return False
+        except (ValueError, KeyError, TypeError):
+            raise ConfigError(
+                f"{marker} is damaged. If this storage belongs to {self.ledger}, delete that file."
+            ) from None
+        if identity != self.ledger.identity():
+            lost = kept_in == str(self.ledger)
+            which = f"an earlier ledger at {kept_in}" if lost else f"another ledger, {kept_in}"
+            raise ConfigError(
+                f"The storage {self.storage.url()} belongs to {which}. This project's ledger, "
+                f"{self.ledger}, does not know what is loaded there and would load it twice. "
+                f"{'Restore' if lost else 'Use'} that ledger, or set `storage` in "
+                f"{self.project.settings_file} to an empty place."
+            )
+        return True

@@ -1,0 +1,89 @@
+"""What the local services share: failures of the disk, and SQLite files."""
+
+import errno
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from lake_assets.errors import ConfigError, ServiceError
+
+_DENIED = "permission denied. Check the owner and mode of the file and its folders"
+_CAUSES = {
+    errno.ENOSPC: "the disk is full. Free some space, and run again",
+    errno.EDQUOT: "the disk quota is used up. Free some space, and run again",
+    errno.EACCES: _DENIED,
+    errno.EPERM: _DENIED,
+}
+_LOCK_SECONDS = 60
+
+
+@contextmanager
+def disk_errors(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = _CAUSES.get(error.errno or 0, error.strerror or type(error).__name__)
+        culprit = error.filename if verb == "list" and error.filename else path
+        raise ServiceError(f"Cannot {verb} {culprit}: {cause}.") from None
+
+
+@dataclass(frozen=True)
+class SqliteFile:
+    """Each transaction has a connection of its own, which suits threads and processes alike."""
+
+    path: Path
+    schema: Sequence[str]
+    version: int
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A file that is not there reads as empty, and is not made."""
+        with self._connection(self.path if self._is_there() else ":memory:") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with disk_errors("write", self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self._connection(self.path) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+
+    def _is_there(self) -> bool:
+        with disk_errors("read", self.path):
+            return self.path.exists()
+
+    @contextmanager
+    def _connection(self, target: Path | str) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(target, _LOCK_SECONDS, isolation_level=None)) as opened:
+                # The default leaves the journal's removal, which is the commit, unsynced.
+                opened.execute("PRAGMA synchronous = EXTRA")
+                self._stamp(opened)
+                yield opened
+        except sqlite3.Error as error:
+            raise ServiceError(f"Cannot use {self.path}: {error}.") from None
+
+    def _stamp(self, connection: sqlite3.Connection) -> None:
+        if not _format_of(connection):
+            connection.execute("BEGIN IMMEDIATE")
+            if not _format_of(connection):
+                for statement in (*self.schema, f"PRAGMA user_version = {self.version}"):
+                    connection.execute(statement)
+            connection.execute("COMMIT")
+        refuse_later_format(str(self.path), _format_of(connection), self.version)
+
+
+def _format_of(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def refuse_later_format(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise ConfigError(
+            f"{what} is in format {found}, and this version of lake-assets reads up to {known}. "
+            "Upgrade lake-assets."
+        )
