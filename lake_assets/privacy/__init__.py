@@ -1,0 +1,1 @@
+"""Masks and detectors for personal data: pure functions over Polars blocks."""

@@ -1,0 +1,194 @@
+"""Finds columns that look personal. What it returns never holds a value."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from lake_assets.privacy import shapes
+from lake_assets.privacy.masks import REDACTED
+from lake_assets.privacy.shapes import BIRTH_DATE, CARD, EMAIL, IBAN, PHONE, SSN
+from lake_assets.schema import types
+from lake_assets.schema.names import DELIVERY
+
+SAMPLE_CELLS = 50
+# One id in ten has a valid check digit by chance, so a few bare numbers prove nothing.
+FEWEST_BARE_CARDS = 4
+_SMALLEST_CARD = 10**13
+_ROWS_PER_SEARCH = 50_000
+
+_NUMBER = "_?(?:number|num|nbr|no|nr)"
+_OWNER = (
+    "(?:(?:customer|cust|client|user|member|employee|patient|contact|billing|home|work|payment)_)?"
+)
+# A name counts when it ends in the thing itself. `.*` marks words that mean nothing else.
+_NAMES = {
+    SSN: f"(?:(?:.*_)?ssn|.*social_?security|.*soc_?sec)(?:{_NUMBER})?",
+    CARD: f"(?:.*(?:credit|debit)_?card|{_OWNER}(?:card|pan))(?:{_NUMBER})?"
+    f"|(?!.*(?:gift|loyalty|sim|library))(?:.*_)?(?:card|cc){_NUMBER}",
+    IBAN: f"(?:.*_)?iban(?:{_NUMBER}|_code)?",
+    PHONE: f"(?:(?:.*_)?(?:tele|cell|mobile|home|work)?phone|(?:.*_)?msisdn"
+    f"|{_OWNER}(?:mobile|tel|fax))(?:{_NUMBER})?|(?:.*_)?(?:mobile|cell|tel|fax|contact){_NUMBER}",
+    EMAIL: ".*e_?mail(?<!voicemail)(?<!voice_mail)(?:_?addr(?:ess|esse)?)?",
+    BIRTH_DATE: "(?:.*_)?(?:dob|d_o_b|date_?of_?birth|birth_?(?:date|day|dt))",
+}
+_QUALIFIERS = re.compile(
+    r"(?:_?[0-9]{1,2}|_(?:primary|secondary|alt|home|work|mobile|cell|raw|full|old|new)){0,3}$"
+)
+_ABOUT_THE_THING = re.compile(
+    r"(?:^|_)(?:is|has|can|no|num|count|total|allow|send|sent|use|via|by|opt|consent|hashed|masked)_"
+)
+_MASKS = {
+    SSN: "redact",
+    CARD: "last4",
+    IBAN: "last4",
+    PHONE: "redact",
+    EMAIL: "hash",
+    BIRTH_DATE: "year",
+}
+# `_` is a separator too: a first row that is taken for a header gets normalised.
+_PERSONAL_RUN = re.compile(
+    r"[\w.%+'-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
+    r"|(?<!\d)(?:\d{4}(?:[ _-]\d{4}){3}|\d{4}[ _-]\d{6}[ _-]\d{4,5}|\d{3}[ _-]\d\d[ _-]\d{4})(?!\d)"
+    r"|\b\d{9}\b|(?<!\d)(?P<bare>\d{14,16})(?!\d)"
+)
+
+
+def suspect_names(columns: Mapping[str, str]) -> dict[str, str]:
+    """The columns whose name, or that of a field inside, says what they hold; and what that is."""
+    return {name: kind for name, type_ in columns.items() if (kind := _named_kind(name, type_))}
+
+
+def suspect_cells(block: pl.DataFrame, columns: Sequence[str]) -> dict[int, dict[str, str]]:
+    """By delivery id: the columns whose cells look personal, and why."""
+    found: dict[int, dict[str, str]] = defaultdict(dict)
+    deliveries = block.get_column(DELIVERY)
+    common_sample = _sample_rows(deliveries)
+    samples: list[tuple[str, pl.Series, pl.Series]] = []
+    for name in columns:
+        if name not in block:
+            continue
+        for ids, cells in _leaves(deliveries, block.get_column(name)):
+            if not _may_be_personal(cells):
+                continue
+            for delivery, kind in _plain_cells(ids, cells):
+                found[delivery].setdefault(name, f"a cell holds {kind}")
+            if cells.has_nulls():
+                ids, cells = ids.filter(cells.is_not_null()), cells.drop_nulls()
+            rows = common_sample if ids is deliveries else _sample_rows(ids)
+            samples.append((name, ids.gather(rows), cells.gather(rows).cast(pl.String)))
+    for delivery, name, kind in _majorities(samples):
+        found[delivery].setdefault(name, f"most cells look like {kind}")
+    return dict(found)
+
+
+def suggested_mask(kind_or_why: str) -> str:
+    """The mask to offer for an answer of `suspect_names` or `suspect_cells`."""
+    if kind_or_why.startswith("a cell holds"):
+        return "redact"  # the other cells may be anything, so a partial mask could show too much
+    return next((mask for kind, mask in _MASKS.items() if kind in kind_or_why), "redact")
+
+
+def scrub(text: str) -> str:
+    """Hides what looks like an SSN, a card number or an e-mail address."""
+    return _PERSONAL_RUN.sub(
+        lambda run: run[0] if run["bare"] and not shapes.is_card(run[0]) else REDACTED, text
+    )
+
+
+def _named_kind(name: str, type_: str) -> str | None:
+    if element := types.element_type(type_):
+        return _named_kind(name, element)
+    if fields := types.struct_fields(type_):
+        return next(iter(suspect_names(fields).values()), None)
+    if type_ == "boolean" or _ABOUT_THE_THING.search(name):
+        return None
+    stem = _QUALIFIERS.sub("", name)
+    kind = next(
+        (k for k, pattern in _NAMES.items() if re.fullmatch(f"(?:{pattern})s?", stem)), None
+    )
+    if type_ in ("date", "timestamp"):
+        return kind if kind == BIRTH_DATE else None
+    is_count = types.is_numeric(type_) and (kind == EMAIL or name.endswith("s"))
+    return None if is_count else kind
+
+
+def _leaves(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
+    """The scalar values inside a column, each beside its delivery."""
+    if cells.dtype == pl.Struct:
+        for field in cells.struct.unnest():
+            yield from _leaves(ids, field)
+    elif cells.dtype.is_nested():
+        flat = pl.DataFrame({"id": ids, "cell": cells}).explode("cell")
+        yield from _leaves(flat["id"], flat["cell"])
+    else:
+        yield ids, cells
+
+
+def _may_be_personal(cells: pl.Series) -> bool:
+    dtype = cells.dtype
+    if dtype == pl.Int64 or (isinstance(dtype, pl.Decimal) and not dtype.scale):
+        return (cells.max() or 0) >= _SMALLEST_CARD  # type: ignore[operator]
+    return dtype == pl.String
+
+
+def _plain_cells(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
+    """Deliveries in which any one cell holds a dashed SSN or a grouped card number."""
+    if cells.dtype != pl.String or not (hints := _hints_in(cells)):
+        return
+    cell = pl.col("cell")
+    hinted = pl.DataFrame({"id": ids, "cell": cells}).filter(cell.str.contains("|".join(hints)))
+    for delivery in hinted.filter(cell.str.contains(shapes.PLAIN_SSN))["id"].unique():
+        yield delivery, SSN
+    grouped = hinted.filter(cell.str.contains(shapes.GROUPED_CARD))
+    for delivery, candidates in grouped.group_by("id").agg(cell.unique()).iter_rows():
+        if any(map(shapes.holds_grouped_card, candidates)):
+            yield delivery, CARD
+
+
+def _hints_in(cells: pl.Series) -> list[str]:
+    """Searching cells joined into one text is several times faster than searching each."""
+    if (cells.str.len_bytes().max() or 0) < shapes.SHORTEST_PLAIN:  # type: ignore[operator]
+        return []
+    present: set[str] = set()
+    for start in range(0, len(cells), _ROWS_PER_SEARCH):
+        text = cells.slice(start, _ROWS_PER_SEARCH).str.join("\n")
+        present.update(hint for hint in shapes.PLAIN_HINTS if text.str.contains(hint).item())
+    return sorted(present)
+
+
+def _sample_rows(ids: pl.Series) -> pl.Series:
+    """Row numbers spread evenly over each delivery."""
+    length, end = pl.col("len").cast(pl.Int64), pl.col("len").cast(pl.Int64).cum_sum()
+    rows = pl.int_ranges(end - length, end, length // SAMPLE_CELLS + 1)
+    return ids.rle().struct.unnest().select(rows.explode()).to_series()
+
+
+def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tuple[int, str, str]]:
+    """Delivery, column and kind, wherever most of a sample is of one kind."""
+    any_kind = "|".join(shapes.WHOLE_CELL.values())
+    cell = pl.col("cell")
+    for name, ids, cells in samples:
+        cells = cells.str.strip_chars()
+        if not cells.str.contains(any_kind).any():
+            continue
+        sample = pl.DataFrame({"id": ids, "cell": cells}).filter(cell != "")
+        matches = sample.group_by("id").agg(
+            pl.len(),
+            *(cell.filter(cell.str.contains(p)).alias(k) for k, p in shapes.WHOLE_CELL.items()),
+        )
+        for kind in shapes.WHOLE_CELL:
+            most = matches.filter(pl.col(kind).list.len() * 2 > pl.col("len"))
+            for delivery, alike in most.select("id", kind).iter_rows():
+                if _check_digits_agree(kind, set(alike)):
+                    yield delivery, name, kind
+
+
+def _check_digits_agree(kind: str, values: set[str]) -> bool:
+    if kind == IBAN:
+        return sum(map(shapes.is_iban, values)) * 2 > len(values)
+    if kind == CARD:
+        valid = sum(map(shapes.is_card, values))
+        return valid - 2 * (len(values) - valid) >= FEWEST_BARE_CARDS
+    return True

@@ -1,0 +1,144 @@
+"""Masks. A mask's type never depends on its input's, so widening a column changes nothing."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+if TYPE_CHECKING:
+    import duckdb
+
+REDACTED = "**********"
+
+_SHA256_BLOCK_BYTES = 64
+_DOMAIN = r"^[^@\s]+@((?:[\p{L}\p{N}-]+\.)+\p{L}[\p{L}\p{N}-]+)$"
+_YEAR = "(1[89][0-9]{2}|2[01][0-9]{2})"
+_DATE_SPELLINGS = (
+    rf"^{_YEAR}(?:[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}(?:[ T].*)?|[01][0-9][0-3][0-9])?$",
+    rf"^(?:[0-9]{{1,2}}|\p{{L}}+)[-/. ]+(?:[0-9]{{1,2}}|\p{{L}}+)[-/., ]+{_YEAR}(?:[ T].*)?$",
+)
+
+
+def masked_types(columns: Mapping[str, str], masks: Mapping[str, str]) -> dict[str, str]:
+    """The Glue types of `columns` after `apply_masks`."""
+    return {
+        name: {"keep": kind, "year": "int"}.get(mask, "string")
+        for name, kind in columns.items()
+        if (mask := masks.get(name, "keep")) != "drop"
+    }
+
+
+def apply_masks(frame: pl.DataFrame, masks: Mapping[str, str], key: bytes | None) -> pl.DataFrame:
+    """NULL stays NULL, and a value that a partial mask does not recognise is hidden whole."""
+    for name, mask in masks.items():
+        if name not in frame or mask == "keep":
+            continue
+        values = frame.get_column(name)
+        if mask == "drop":
+            frame = frame.drop(name)
+        elif mask != "hash":
+            frame = frame.with_columns(_KEYLESS_MASKS[mask](values).alias(name))
+        elif key:
+            frame = frame.with_columns(keyed_hash(values, key))
+        else:
+            raise ValueError("the hash mask needs a key")
+    return frame
+
+
+def keyed_hash(series: pl.Series, key: bytes) -> pl.Series:
+    """Hex HMAC-SHA256 of each value's canonical text, or of its bytes if it is binary."""
+    if len(key) > _SHA256_BLOCK_BYTES:
+        key = hashlib.sha256(key).digest()
+    key = key.ljust(_SHA256_BLOCK_BYTES, b"\0")
+    message = series if series.dtype == pl.Binary else _canonical_text(series).cast(pl.Binary)
+    # DuckDB has SHA-256 but no HMAC. The pads are the key, so they travel as data, not as SQL.
+    inputs = message.to_frame("message").with_columns(
+        inner_pad=pl.lit(bytes(byte ^ 0x36 for byte in key)),
+        outer_pad=pl.lit(bytes(byte ^ 0x5C for byte in key)),
+    )
+    with _hashing_database().cursor() as cursor:
+        digests = cursor.from_arrow(_ArrowStream(inputs)).project(
+            "sha256(outer_pad || unhex(sha256(inner_pad || message)))"
+        )
+        return pl.DataFrame(_ArrowStream(digests)).to_series().alias(series.name)
+
+
+@cache
+def _hashing_database() -> "duckdb.DuckDBPyConnection":
+    from lake_assets import duck
+
+    return duck.connect()
+
+
+class _ArrowStream:
+    """Shows only the Arrow C interface, so that neither side imports PyArrow."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._source.__arrow_c_stream__()
+
+
+def _canonical_text(values: pl.Series) -> pl.Series:
+    """One spelling of a value whatever type it was read as: 123, 123.0 and "123" are alike."""
+    dtype = values.dtype
+    if dtype.is_nested():
+        printable = _bytes_as_hex(pl.lit(values), dtype)
+        wrapped = pl.select(pl.struct(v=printable).struct.json_encode()).to_series()
+        return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(values.is_null(), None)
+    if dtype == pl.Binary:
+        return values.bin.encode("hex")
+    if dtype == pl.Datetime:
+        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    text = values.cast(pl.String)
+    if dtype.is_float():
+        return text.str.strip_suffix(".0")
+    if isinstance(dtype, pl.Decimal) and dtype.scale:
+        return text.str.strip_chars_end("0").str.strip_suffix(".")
+    return text
+
+
+def _bytes_as_hex(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    """JSON cannot hold bytes."""
+    if isinstance(dtype, pl.List):
+        return values.list.eval(_bytes_as_hex(pl.element(), dtype.inner))
+    if isinstance(dtype, pl.Struct):
+        return values.struct.with_fields(
+            _bytes_as_hex(pl.field(field.name), field.dtype) for field in dtype.fields
+        )
+    return values.bin.encode("hex") if dtype == pl.Binary else values
+
+
+def _redact(values: pl.Series) -> pl.Expr:
+    return pl.when(values.is_not_null()).then(pl.lit(REDACTED))
+
+
+def _last4(values: pl.Series) -> pl.Expr:
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Boolean):
+        return _redact(values)
+    text = _canonical_text(values).str.strip_chars()
+    shown = pl.lit(REDACTED[:-4]) + text.str.tail(4)
+    return pl.when(text.str.len_chars() > 4).then(shown).otherwise(_redact(values))
+
+
+def _domain(values: pl.Series) -> pl.Expr:
+    domains = _canonical_text(values).str.strip_chars().str.extract(_DOMAIN)
+    return pl.coalesce(domains.str.to_lowercase(), _redact(values))
+
+
+def _year(values: pl.Series) -> pl.Expr:
+    if values.dtype in (pl.Date, pl.Datetime):
+        return pl.lit(values.dt.year())
+    text = _canonical_text(values).str.strip_chars()
+    return pl.coalesce(text.str.extract(spelling) for spelling in _DATE_SPELLINGS).cast(pl.Int32)
+
+
+_KEYLESS_MASKS: dict[str, Callable[[pl.Series], pl.Expr]] = {
+    "redact": _redact,
+    "last4": _last4,
+    "domain": _domain,
+    "year": _year,
+}
