@@ -31,7 +31,10 @@ class TableLoad:
     purge: bool = False
     """With `replace`: old rows held clear text, so leave no copy of them."""
     piped: Sequence[str] = ()
-    """For `via: snowpipe`: the URLs in the lake's storage of the same files as `files`."""
+    """For `via: snowpipe`: the URLs in the lake's storage of the same files as `files`.
+
+    Only an append to a table that is past position 0 is piped. Any other step loads `files`.
+    """
 
 
 class Warehouse(Protocol):
@@ -39,6 +42,12 @@ class Warehouse(Protocol):
 
     def address(self) -> str | None:
         """Names this warehouse without connecting; None if it is plainly not there yet."""
+
+    def prepare(self) -> None:
+        """Makes what the warehouse needs for its own records. Repeating it changes nothing."""
+
+    def ping(self) -> None:
+        """Raises if a load could not even start. It changes nothing."""
 
     def position(self, table: str, owner: str) -> int:
         """The last ledger entry applied to the table; 0 if there is no table."""

@@ -1,0 +1,227 @@
+"""The warehouse as one DuckDB file, which is open only for the length of a call."""
+
+import glob
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.schema.ddl import column_definitions, sql_type
+from lake_assets.services.warehouse import TableLoad
+from lake_assets.services.warehouse.tables import Rows, Tables, not_a_query, verify_rows
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+LOCK_WAIT_SECONDS = 10.0
+
+# DuckDB's file lock keeps other processes out, but threads would share one open database.
+_ONE_THREAD = threading.Lock()
+
+
+class DuckDbWarehouse:
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        # It outlives a crash between a purging load and the rewrite of the file.
+        self._purge_due = Path(f"{self._path}.purge-due")
+
+    def address(self) -> str | None:
+        return f"duckdb:{self._path}" if self._path.exists() else None
+
+    def prepare(self) -> None:
+        with self._open(write=True) as tables:
+            tables.create_positions()
+
+    def ping(self) -> None:
+        with self._open():
+            folder = next(folder for folder in self._path.parents if folder.exists())
+        if not os.access(self._path if self._path.exists() else folder, os.W_OK):
+            raise ServiceError(f"{self._path} cannot be written. Check its permissions")
+
+    def position(self, table: str, owner: str) -> int:
+        with self._open(write=self._purge_due.exists()) as tables:
+            return tables.position(table, owner)
+
+    def load(self, load: TableLoad) -> bool:
+        with self._open(write=True) as tables:
+            state = tables.state(load.table, load.owner)
+            if (state.position if state else 0) != load.after:
+                return False
+            if load.purge:
+                self._purge_due.touch()
+            tables.run("SET preserve_insertion_order = false")  # a third less time and memory
+            tables.run("BEGIN")
+            mark = state.mark if state else tables.register(load, 0)
+            if load.replace or not load.after:
+                tables.create(load, mark)
+            else:
+                tables.add_columns(load)
+                tables.delete_changed(load)
+            tables.insert(load)
+            tables.advance(load, mark)
+            tables.run("COMMIT")
+        return True
+
+    def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:
+        with self._open() as tables:
+            return tables.count(table, key)
+
+    def drop(self, table: str, owner: str) -> None:
+        with self._open(write=self._path.exists()) as tables:
+            if state := tables.state(table, owner):
+                tables.drop(table, state)
+
+    def query(self, sql: str) -> tuple[list[str], Rows]:
+        import duckdb
+
+        with self._open() as tables:
+            tables.run("SET temp_directory = ''")
+            tables.run("SET enable_external_access = false")
+            tables.run("SET lock_configuration = true")
+            try:
+                statements = tables.connection.extract_statements(sql)
+                if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                    raise not_a_query()
+                result = tables.connection.execute(sql)
+                return [column[0] for column in result.description], result.fetchall()
+            except duckdb.PermissionException:
+                raise ConfigError("A query can read the warehouse's tables, but no files") from None
+            except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as bad:
+                # These are raised before any row is read, so they quote only the query.
+                raise ConfigError(str(bad).partition("\n\nLINE")[0]) from None
+            except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as bad:
+                raise ConfigError(
+                    f"The query failed on a value ({type(bad).__name__}). TRY_CAST may help"
+                ) from None
+
+    @contextmanager
+    def _open(self, write: bool = False) -> Iterator["_DuckDbTables"]:
+        """Closing rolls back whatever was not committed."""
+        import duckdb
+
+        try:
+            with _ONE_THREAD, self._connect(write) as connection:
+                tables = _DuckDbTables(connection)
+                yield tables
+                if write and self._purge_due.exists():
+                    self._rewrite(tables)
+        except OSError as error:
+            raise ServiceError(f"The warehouse {self._path} failed: {error.strerror}") from None
+        except duckdb.Error as error:
+            raise ServiceError(
+                f"The warehouse {self._path} failed ({type(error).__name__}). Check free disk "
+                "and memory. A damaged file can be deleted: the next run loads it again"
+            ) from None
+
+    def _connect(self, write: bool) -> "DuckDBPyConnection":
+        import duckdb
+
+        from lake_assets import duck
+
+        if write:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        elif not self._path.exists():
+            return duck.connect()
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            try:
+                return duck.connect(str(self._path), read_only=not write)
+            except (duckdb.IOException, duckdb.ConnectionException) as error:
+                if not re.search("set lock|different configuration", str(error)):
+                    raise
+                if time.monotonic() > deadline:
+                    holder = re.search(r"PID (\d+)", str(error))
+                    who = f"process {holder[1]}" if holder else "another connection"
+                    raise ServiceError(
+                        f"The warehouse {self._path} is locked by {who}. DuckDB lets one program "
+                        "write at a time: close that one, and run again"
+                    ) from None
+            time.sleep(0.05)
+
+    def _rewrite(self, tables: "_DuckDbTables") -> None:
+        """DuckDB keeps freed blocks as they were, so only a fresh copy is free of old rows."""
+        fresh = Path(f"{self._path}.fresh")
+        for leftover in (fresh, Path(f"{fresh}.wal")):
+            leftover.unlink(missing_ok=True)
+        tables.run("CHECKPOINT")
+        [(database,)] = tables.run("SELECT current_database()")
+        tables.run(f"ATTACH {tables.text(str(fresh))} AS _lake_fresh")
+        tables.run(f"COPY FROM DATABASE {tables.name(database)} TO _lake_fresh")
+        tables.run("DETACH _lake_fresh")
+        shutil.copymode(self._path, fresh)
+        fresh.replace(self._path)
+        self._purge_due.unlink()
+
+
+class _DuckDbTables(Tables):
+    dialect = "duckdb"
+    # In a schema of its own, SHOW TABLES does not list it.
+    positions = "_lake.positions"
+
+    def __init__(self, connection: "DuckDBPyConnection") -> None:
+        self.connection = connection
+
+    def run(self, sql: str) -> Rows:
+        return self.connection.execute(sql).fetchall()
+
+    def comment(self, table: str) -> str | None:
+        rows = self.run(
+            "SELECT coalesce(table_comment, '') FROM information_schema.tables "
+            f"WHERE table_schema = 'main' AND lower(table_name) = lower({self.text(table)})"
+        )
+        return rows[0][0] if rows else None
+
+    def has_positions(self) -> bool:
+        return bool(self.run("FROM duckdb_tables() WHERE schema_name = '_lake'"))
+
+    def create_positions(self) -> None:
+        self.run("CREATE SCHEMA IF NOT EXISTS _lake")
+        super().create_positions()
+
+    def create(self, load: TableLoad, mark: str) -> None:
+        table = self.name(load.table)
+        self.run(f"CREATE OR REPLACE TABLE {table} ({self.definitions(load.columns)})")
+        self.run(f"COMMENT ON TABLE {table} IS {self.comment_with(mark)}")
+
+    def add_columns(self, load: TableLoad) -> None:
+        table = self.name(load.table)
+        present = {name for name, *_ in self.run(f"DESCRIBE {table}")}
+        added = {name: kind for name, kind in load.columns.items() if name not in present}
+        for definition in column_definitions(added, self.dialect):
+            self.run(f"ALTER TABLE {table} ADD COLUMN {definition}")
+
+    def delete_changed(self, load: TableLoad) -> None:
+        if not load.delete_keys:
+            return
+        typed = ", ".join(
+            f"{self.name(name)}::{sql_type(load.columns[name], self.dialect)} AS {self.name(name)}"
+            for name in load.key
+        )
+        self.run(f"CREATE TEMP VIEW _keys AS SELECT {typed} FROM {self._read([load.delete_keys])}")
+        # Variables are constants to the planner, so row groups outside the range are not read.
+        bounds = []
+        for i, name in enumerate(map(self.name, load.key)):
+            self.run(f"SET VARIABLE range{i} = (SELECT [min({name}), max({name})] FROM _keys)")
+            low, high = (f"getvariable('range{i}')[{end}]" for end in (1, 2))
+            bounds.append(f"{self.name(load.table)}.{name} BETWEEN {low} AND {high}")
+        self.delete_keys(load, "_keys", bounds)
+
+    def insert(self, load: TableLoad) -> None:
+        inserted = 0
+        if load.files:
+            source = self._read(load.files)
+            present = {name for name, *_ in self.run(f"DESCRIBE FROM {source}")}
+            names = ", ".join(self.name(name) for name in load.columns if name in present)
+            table = self.name(load.table)
+            [(inserted,)] = self.run(f"INSERT INTO {table} ({names}) SELECT {names} FROM {source}")
+        verify_rows(load, inserted)
+
+    def _read(self, files: Sequence[Path]) -> str:
+        paths = ", ".join(self.text(glob.escape(str(file))) for file in files)
+        return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"

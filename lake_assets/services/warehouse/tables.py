@@ -1,0 +1,146 @@
+"""What both warehouses do alike: mark their tables, track positions and check a load.
+
+A table's comment holds a random mark, and the positions table has a row for that mark. So a table
+that is dropped or replaced by hand leaves its position behind, and is never mistaken for ours.
+"""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.schema.ddl import column_definitions, literal, quote
+from lake_assets.services.warehouse import TableLoad
+
+Rows = list[tuple[Any, ...]]
+
+_POSITION_COLUMNS = {
+    "table_name": "string",
+    "mark": "string",
+    "owner": "string",
+    "applied": "bigint",
+    "piped": "bigint",
+}
+_MARK = re.compile(r"\[lake ([0-9a-f]{16})\]")
+
+
+@dataclass(frozen=True)
+class TableState:
+    mark: str
+    position: int
+    piped: int
+    """The last position for which files were handed to a pipe; 0 if none ever were."""
+
+
+class Tables:
+    """One connection's view of the tables. A subclass says how to run SQL and read comments."""
+
+    dialect: str
+    positions: str
+
+    def run(self, sql: str) -> Rows:
+        raise NotImplementedError
+
+    def comment(self, table: str) -> str | None:
+        """The comment of the table or view of that name; None if there is neither."""
+        raise NotImplementedError
+
+    def has_positions(self) -> bool:
+        raise NotImplementedError
+
+    def name(self, identifier: str) -> str:
+        return quote(identifier, self.dialect)
+
+    def text(self, value: str) -> str:
+        return literal(value, self.dialect)
+
+    def definitions(self, columns: Mapping[str, str]) -> str:
+        return ", ".join(column_definitions(columns, self.dialect))
+
+    def create_positions(self) -> None:
+        columns = self.definitions(_POSITION_COLUMNS)
+        self.run(f"CREATE TABLE IF NOT EXISTS {self.positions} ({columns})")
+
+    def state(self, table: str, owner: str) -> TableState | None:
+        """None if there is no table. A table that is not `owner`'s is refused."""
+        if (comment := self.comment(table)) is None:
+            return None
+        mark, rows = mark_in(comment), []
+        if mark and self.has_positions():
+            row = self._row(table, mark)
+            rows = self.run(f"SELECT owner, applied, piped FROM {self.positions} WHERE {row}")
+        if mark and rows and rows[0][0] == owner:
+            return TableState(mark, int(rows[0][1]), int(rows[0][2]))
+        whose = "belongs to another feed or ledger" if rows else "was not made by this lake"
+        raise ConfigError(
+            f"The warehouse already has a table {table}, which {whose}, so it is left alone. "
+            "Drop or rename it, or choose another name with `warehouse: {table: ...}` in the feed"
+        )
+
+    def position(self, table: str, owner: str) -> int:
+        state = self.state(table, owner)
+        return state.position if state else 0
+
+    def register(self, load: TableLoad, position: int) -> str:
+        """A new mark at `position`, which takes effect once a table carries it."""
+        mark = secrets.token_hex(8)
+        self.create_positions()
+        texts = ", ".join(map(self.text, (load.table.lower(), mark, load.owner)))
+        self.run(f"INSERT INTO {self.positions} VALUES ({texts}, {position}, 0)")
+        return mark
+
+    def comment_with(self, mark: str) -> str:
+        return self.text(f"Kept by Lake Assets, which knows the table by this mark: [lake {mark}]")
+
+    def advance(self, load: TableLoad, mark: str, column: str = "applied") -> bool:
+        """False if another writer has moved the table on."""
+        [(updated, *_)] = self.run(
+            f"UPDATE {self.positions} SET {column} = {load.position} "
+            f"WHERE {self._row(load.table, mark)} AND applied = {load.after}"
+        )
+        return bool(updated)
+
+    def forget(self, table: str, mark: str) -> None:
+        self.run(f"DELETE FROM {self.positions} WHERE {self._row(table, mark)}")
+
+    def drop(self, table: str, state: TableState) -> None:
+        self.run(f"DROP TABLE IF EXISTS {self.name(table)}")
+        self.forget(table, state.mark)
+
+    def count(self, table: str, key: Sequence[str]) -> tuple[int, int]:
+        if self.comment(table) is None:
+            return 0, 0
+        rows = keys = f"SELECT COUNT(*) FROM {self.name(table)}"
+        if key:
+            names = ", ".join(map(self.name, key))
+            keys = f"SELECT COUNT(*) FROM (SELECT DISTINCT {names} FROM {self.name(table)})"
+        [(row_count, key_count)] = self.run(f"SELECT ({rows}) AS n, ({keys}) AS k")
+        return int(row_count), int(key_count)
+
+    def delete_keys(self, load: TableLoad, keys: str, bounds: Sequence[str] = ()) -> None:
+        """Deletes the rows whose key is in the table `keys`. `bounds` only narrow the search."""
+        table = self.name(load.table)
+        same = [f"{table}.{name} = {keys}.{name}" for name in map(self.name, load.key)]
+        self.run(f"DELETE FROM {table} USING {keys} WHERE {' AND '.join([*same, *bounds])}")
+
+    def _row(self, table: str, mark: str) -> str:
+        return f"table_name = {self.text(table.lower())} AND mark = {self.text(mark)}"
+
+
+def mark_in(comment: str | None) -> str | None:
+    found = _MARK.search(comment or "")
+    return found[1] if found else None
+
+
+def verify_rows(load: TableLoad, loaded: int) -> None:
+    if loaded != load.rows:
+        raise ServiceError(
+            f"The warehouse took {loaded:,} rows for {load.table} where {load.rows:,} were "
+            "expected, so the load was undone"
+        )
+
+
+def not_a_query() -> ConfigError:
+    return ConfigError("Give one SELECT statement: a query cannot change the warehouse")
