@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import polars as pl
 
@@ -129,7 +130,7 @@ def _leaves(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.Se
 def _may_be_personal(cells: pl.Series) -> bool:
     dtype = cells.dtype
     if dtype == pl.Int64 or (isinstance(dtype, pl.Decimal) and not dtype.scale):
-        return (cells.max() or 0) >= _SMALLEST_CARD  # type: ignore[operator]
+        return cast(int, cells.max() or 0) >= _SMALLEST_CARD
     return dtype == pl.String
 
 
@@ -149,7 +150,7 @@ def _plain_cells(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
 
 def _hints_in(cells: pl.Series) -> list[str]:
     """Searching cells joined into one text is several times faster than searching each."""
-    if (cells.str.len_bytes().max() or 0) < shapes.SHORTEST_PLAIN:  # type: ignore[operator]
+    if cast(int, cells.str.len_bytes().max() or 0) < shapes.SHORTEST_PLAIN:
         return []
     present: set[str] = set()
     for start in range(0, len(cells), _ROWS_PER_SEARCH):

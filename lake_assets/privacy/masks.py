@@ -101,7 +101,7 @@ def _canonical_text(values: pl.Series) -> pl.Series:
     return text
 
 
-def _bytes_as_hex(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _bytes_as_hex(values: pl.Expr, dtype: object) -> pl.Expr:
     """JSON cannot hold bytes."""
     if isinstance(dtype, pl.List):
         return values.list.eval(_bytes_as_hex(pl.element(), dtype.inner))

@@ -103,7 +103,9 @@ class Session(Tables):
             f"FROM information_schema.columns WHERE {self._is(table)} ORDER BY ordinal_position"
         )
         return {
-            self.name(name): {"TEXT": "VARCHAR", "NUMBER": f"NUMBER({p},{s})"}.get(kind, kind)
+            self.name(name): f"NUMBER({p},{s})"
+            if kind == "NUMBER"
+            else kind.replace("TEXT", "VARCHAR")
             for name, kind, p, s in rows
         }
 

@@ -158,7 +158,7 @@ def test_tables_of_others_are_left_alone(warehouse, step, by_hand):
         if "snowflake" in warehouse.address().partition(":")[0]
         else "create or replace table orders as select 5 as id"
     )
-    by_hand("create view recent as select 1 as id")
+    by_hand("create table recent (id int)")
     for attempt in (
         lambda: warehouse.load(step(1, [(2, "b")], replace=True)),
         lambda: warehouse.drop("orders", OWNER),

@@ -1,0 +1,240 @@
+"""What only Snowflake needs. fakesnow has no pipes, so `Wire` plays their part."""
+
+import re
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from dagster_snowflake import SnowflakeResource
+from snowflake.connector import OperationalError
+
+from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.services.warehouse import opening, snowpipe
+from lake_assets.services.warehouse.opening import (
+    open_warehouse,
+    snowflake_arguments,
+    snowflake_grants,
+)
+
+OWNER = "ledger/orders"
+RETYPED = {"id": "string", "name": "string"}
+FOLDER = "s3://bucket/lake/curated/orders/"
+
+
+class Wire:
+    """Sits between the warehouse and fakesnow: records statements, and can step in before one."""
+
+    def __init__(self, project):
+        self.project, self.sent, self.before = project, [], lambda sql: None
+        self.history, self.outcome = [], ("loaded", 1)
+
+    @contextmanager
+    def connect(self):
+        with opening._connect(self.project) as connection:
+            cursor = connection.cursor
+            connection.cursor = lambda: self._tapped(cursor())
+            yield connection
+
+    def matching(self, pattern):
+        return [sql for sql in self.sent if re.search(pattern, sql)]
+
+    def _tapped(self, cursor):
+        execute = cursor.execute
+        cursor.execute = lambda sql: execute(self._answer(sql))
+        return cursor
+
+    def _answer(self, sql):
+        self.sent.append(sql)
+        self.before(sql)
+        if (queued := re.search("REFRESH PREFIX = '(.*)'", sql)) and self.outcome:
+            self.history.append((queued[1], *self.outcome))
+        if "copy_history" in sql:
+            rows = ", ".join(map(str, self.history))
+            return f"SELECT * FROM (VALUES {rows})" if rows else "SELECT 1 WHERE FALSE"
+        return "SELECT 1" if re.search("_LAKE_(PIPE|STAGE)_", sql) else sql
+
+
+@pytest.fixture
+def wire(project_with, snowflake_settings):
+    return Wire(project_with(snowflake_settings | {"storage_integration": "lake_s3"}))
+
+
+@pytest.fixture
+def warehouse(wire, step, monkeypatch):
+    monkeypatch.setattr(snowpipe, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(snowpipe, "POLL_SECONDS", 0.03)
+    warehouse = open_warehouse(wire.project, wire.connect)
+    warehouse.load(step(0, [(1, "a")]))
+    wire.sent.clear()
+    return warehouse
+
+
+def seen(wire):
+    warehouse = open_warehouse(wire.project)
+    return warehouse.position("orders", OWNER), warehouse.query("select * from orders order by 1")[
+        1
+    ]
+
+
+def test_the_statements_of_a_load(warehouse, wire, step):
+    columns = {"id": "bigint", "name": "string", "at": "timestamp"}
+    warehouse.load(step(1, [(1, "b")], delete=[(1,)], columns=columns))
+    inside = wire.sent[wire.sent.index("BEGIN") + 1 : wire.sent.index("COMMIT")]
+    assert [sql.split()[0] for sql in inside] == ["DELETE", "COPY", "SELECT", "UPDATE"]
+    assert wire.matching("^ALTER") == ['ALTER TABLE "ORDERS" ADD COLUMN "AT" TIMESTAMP_LTZ']
+    for option in ("USE_LOGICAL_TYPE = TRUE", "NULL_IF = ()", "ABORT_STATEMENT", "PURGE = TRUE"):
+        assert option in inside[1]
+
+
+def test_more_files_take_no_more_statements(warehouse, wire, step):
+    warehouse.load(step(1, [(2, "b")]))
+    for_one = len(wire.sent)
+    warehouse.load(step(2, *([(i, "c")] for i in range(12))))
+    assert len(wire.sent) == 2 * for_one
+    assert warehouse.count("orders")[0] == 14
+
+
+def test_only_a_change_of_type_or_a_purge_swaps_the_table(warehouse, wire, step):
+    # No timestamp: fakesnow reports TIMESTAMP_LTZ as another type.
+    kinds = ["decimal(9,2)", "double", "date", "boolean", "binary", "array<int>"]
+    columns = {"id": "int"} | {f"c{i}": kind for i, kind in enumerate(kinds)}
+    warehouse.load(step(1, [(2,)], columns=columns, replace=True))
+    warehouse.load(step(2, [(3,)], columns=columns, replace=True))
+    assert len(wire.matching("OR REPLACE.* COPY GRANTS")) == 1
+    warehouse.load(step(3, [(4,)], columns=columns, replace=True, purge=True))
+    assert wire.matching("^ALTER|OR REPLACE")[-2].endswith("DATA_RETENTION_TIME_IN_DAYS = 0")
+
+
+@pytest.mark.parametrize("retype", [False, True])
+def test_an_outage_at_any_write_loses_nothing(warehouse, wire, step, retype):
+    new_id = "1" if retype else 1
+    how = {"columns": RETYPED, "replace": True} if retype else {"delete": [(1,)]}
+    load = step(1, [(new_id, "b")], **how)
+    for word in ("PUT", "COPY", "INSERT", "CREATE OR", "DELETE", "UPDATE", "COMMIT"):
+
+        def outage(sql, word=word):
+            if sql.startswith(word):
+                raise OperationalError("row 123-45-6789", errno=250003)
+
+        wire.before = outage
+        try:
+            warehouse.load(load)
+        except ServiceError as error:
+            assert "250003" in str(error) and "6789" not in str(error)
+            assert seen(wire) in [(1, [(1, "a")]), (2, [(new_id, "b")])]
+        else:
+            break
+    wire.before = lambda sql: None
+    warehouse.load(load)
+    assert seen(wire) == (2, [(new_id, "b")])
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "moment"),
+    [
+        ({}, {}, "BEGIN"),
+        ({}, {"replace": True, "purge": True}, "BEGIN"),
+        ({"replace": True, "purge": True}, {}, "COPY"),
+    ],
+)
+def test_the_slower_of_two_writers_changes_nothing(warehouse, wire, step, mine, theirs, moment):
+    rival = step(1, [(2, "theirs")], **theirs)
+    wire.before = lambda sql: sql.startswith(moment) and open_warehouse(wire.project).load(rival)
+    assert not warehouse.load(step(1, [(2, "mine")], **mine))
+    position, rows = seen(wire)
+    assert (position, [row for row in rows if row[0] == 2]) == (2, [(2, "theirs")])
+
+
+def test_a_pipe_is_made_once_and_given_each_file(warehouse, wire, step):
+    assert warehouse.load(step(1, [(2, "b")], piped=[FOLDER + "2.parquet"]))
+    assert warehouse.load(
+        step(
+            2,
+            [(3, "c", 1)],
+            columns={"id": "bigint", "name": "string", "n": "int"},
+            piped=[FOLDER + "3.parquet"],
+        )
+    )
+    [stage], [pipe] = set(wire.matching("^CREATE STAGE")), set(wire.matching("^CREATE PIPE"))
+    assert stage.endswith(f"""URL = '{FOLDER}' STORAGE_INTEGRATION = "LAKE_S3\"""")
+    assert pipe.startswith("CREATE PIPE IF NOT EXISTS") and "USE_LOGICAL_TYPE = TRUE" in pipe
+    assert [file for file, *_ in wire.history] == ["2.parquet", "3.parquet"]
+    assert not wire.matching("^(PUT|COPY|DROP)")
+    assert warehouse.position("orders", OWNER) == 3
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [
+        (("load failed", 0), r"did not load 2\.parquet"),
+        (("loaded", 5), "took 5 rows"),
+        (("load in progress", 0), r"not confirmed 2\.parquet"),
+        (None, r"not confirmed 2\.parquet"),
+    ],
+)
+def test_a_file_that_is_not_confirmed_is_never_copied(warehouse, wire, step, outcome, message):
+    load = step(1, [(2, "b")], piped=[FOLDER + "2.parquet"])
+    wire.outcome = outcome
+    with pytest.raises(ServiceError, match=message):
+        warehouse.load(load)
+    with pytest.raises(ServiceError, match="may still be loading"):
+        warehouse.load(replace(load, piped=()))
+    wire.history, wire.sent = [("2.parquet", "loaded", 1), ("2.parquet", "load skipped", 0)], []
+    assert warehouse.load(load)
+    assert not wire.matching("REFRESH|^COPY")
+
+
+def test_replace_drops_the_pipe_and_copies(warehouse, wire, step):
+    warehouse.load(step(1, [(2, "b")], piped=[FOLDER + "2.parquet"]))
+    warehouse.load(step(2, [(3, "c")], piped=[FOLDER + "3.parquet"], replace=True))
+    assert [sql[:9] for sql in wire.matching("^DROP PIPE|OR REPLACE")] == ["DROP PIPE", "CREATE OR"]
+    assert (len(wire.history), seen(wire)) == (1, (3, [(3, "c")]))
+    with pytest.raises(ConfigError, match="`storage` on S3"):
+        warehouse.load(step(3, [(4, "d")], piped=["/lake/curated/orders/4.parquet"]))
+
+
+@pytest.mark.parametrize("through_dagster", [False, True])
+def test_key_pair_sign_in(project_with, snowflake_settings, tmp_path, step, through_dagster):
+    def warehouse(passphrase):
+        key = {"private_key_path": "key.p8", "private_key_password": passphrase}
+        project = project_with(snowflake_settings | key)
+        resource = SnowflakeResource(**snowflake_arguments(project))
+        return open_warehouse(project, resource.get_connection if through_dagster else None)
+
+    with pytest.raises(ConfigError, match=r"Could not read key\.p8"):
+        warehouse("right").ping()
+    (tmp_path / "key.p8").write_bytes(
+        rsa.generate_private_key(65537, 2048).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.BestAvailableEncryption(b"right"),
+        )
+    )
+    with pytest.raises(ConfigError, match=r"Could not read key\.p8"):
+        warehouse("wrong").ping()
+    assert warehouse("right").load(step(0, [(1, "a")]))
+
+
+def test_failing_to_connect(wire, monkeypatch):
+    def refuse():
+        raise OperationalError("https://host/?token=secret", errno=250001)
+
+    with pytest.raises(ServiceError, match=r"account fakesnow as fake \(error 250001\)"):
+        open_warehouse(wire.project, refuse).ping()
+    monkeypatch.setitem(sys.modules, "snowflake.connector", None)
+    with pytest.raises(ConfigError, match=r"lake-assets\[snowflake\]"):
+        open_warehouse(wire.project).ping()
+
+
+def test_grants(project_with, snowflake):
+    assert snowflake_grants(
+        project_with(snowflake | {"role": "loader", "warehouse": '"Small"'})
+    ) == [
+        'GRANT USAGE ON WAREHOUSE "Small" TO ROLE "LOADER";',
+        'GRANT USAGE ON DATABASE "LAKE" TO ROLE "LOADER";',
+        'GRANT USAGE, CREATE TABLE, CREATE STAGE ON SCHEMA "LAKE"."RAW" TO ROLE "LOADER";',
+    ]
+    assert snowflake_grants(project_with("duckdb")) == []
