@@ -1,8 +1,10 @@
 import os
+import uuid
 
 import pytest
 
 from lake_assets.offline import OFFLINE_ENVIRONMENT
+from lake_assets.stand_ins import local_aws
 
 # Set before any library loads: no test may probe a metadata address or read real credentials.
 os.environ.update(OFFLINE_ENVIRONMENT)
@@ -17,3 +19,33 @@ def snowflake():
 
     with fake_snowflake() as settings:
         yield settings
+
+
+@pytest.fixture(scope="session")
+def aws():
+    """A moto server for the whole session, which subprocesses find through the environment."""
+    with local_aws() as environment, pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        yield environment
+
+
+@pytest.fixture
+def unique_name():
+    """Valid for a bucket, table, database, topic or queue, and not used by any other test."""
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def aws_client(aws):
+    """Gives a boto3 client of the moto server, by service name."""
+    from lake_assets.services.aws.clients import Aws
+
+    return Aws(aws).client
+
+
+@pytest.fixture
+def bucket(aws_client, unique_name):
+    """The name of a new, empty bucket."""
+    aws_client("s3").create_bucket(Bucket=unique_name)
+    return unique_name

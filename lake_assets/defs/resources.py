@@ -58,9 +58,7 @@ def _snowflake_connection(project: Project) -> Iterator["SnowflakeConnection"]:
 
     from lake_assets.services.warehouse.opening import snowflake_arguments
 
-    resource = SnowflakeResource(
-        **snowflake_arguments(project),
-    )
+    resource = SnowflakeResource(**snowflake_arguments(project))
     with resource.get_connection() as connection:
         try:
             yield connection

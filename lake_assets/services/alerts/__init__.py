@@ -24,3 +24,13 @@ class Alert:
 class Alerts(Protocol):
     def send(self, alert: Alert) -> None:
         """Tries every destination that wants it, then raises `ServiceError` if one failed."""
+
+
+def fitted(text: str, limit: int) -> str:
+    """At most `limit` bytes of UTF-8. The middle goes, since the end says what to do."""
+    data = text.encode(errors="backslashreplace")  # a file's name need not be valid Unicode
+    if len(data) > limit:
+        gap = b"\n[...]\n"
+        half = (limit - len(gap)) // 2
+        data = data[:half] + gap + data[-half:]
+    return data.decode(errors="ignore")

@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from lake_assets.errors import ConfigError
 from lake_assets.services.aws.failures import translated
 
 ClientFactory = Callable[[str], Any]
 _ATTEMPTS = 5
+_PARTITIONS = {"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc"}
 _FILES = {
     "config_file": "AWS_CONFIG_FILE",
     "credentials_file": "AWS_SHARED_CREDENTIALS_FILE",
@@ -30,7 +32,10 @@ class Aws:
 
     @property
     def attempts(self) -> int:
-        return int(self._settings.get("AWS_MAX_ATTEMPTS", _ATTEMPTS))
+        text = self._settings.get("AWS_MAX_ATTEMPTS", str(_ATTEMPTS))
+        if not text.isdecimal() or not int(text):
+            raise ConfigError("AWS_MAX_ATTEMPTS must be a whole number, 1 or more.")
+        return int(text)
 
     def session_arguments(self) -> dict[str, Any]:
         """In the names that boto3's `Session` and dagster-aws's resources share."""
@@ -49,7 +54,25 @@ class Aws:
 
     def endpoint(self, service: str) -> str | None:
         own = self._settings.get(f"AWS_ENDPOINT_URL_{service.upper()}")
-        return own or self._settings.get("AWS_ENDPOINT_URL")
+        url = own or self._settings.get("AWS_ENDPOINT_URL")
+        if url and not url.startswith(("http://", "https://")):
+            raise ConfigError("AWS_ENDPOINT_URL must start with http:// or https://.")
+        return url
+
+    def arn(self, service: str, resource: str, account: str, region: str | None = None) -> str:
+        return (
+            f"arn:{self._partition}:{service}:{region or self.region or '*'}:{account}:{resource}"
+        )
+
+    def s3_arn(self, path: str) -> str:
+        return f"arn:{self._partition}:s3:::{path}"
+
+    @property
+    def _partition(self) -> str:
+        region = self.region or ""
+        return next(
+            (name for start, name in _PARTITIONS.items() if region.startswith(start)), "aws"
+        )
 
     def credentials(self) -> Any:
         """The access key, secret key and token that are valid now."""

@@ -3,6 +3,7 @@
 AWS's own text can echo a request's keys, signature or contents, so only its error code is shown.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,7 +26,7 @@ _BAD_CREDENTIALS = {
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 }
-_MISSING = {
+MISSING = {
     "AWS.SimpleQueueService.NonExistentQueue",
     "EntityNotFoundException",
     "NoSuchBucket",
@@ -50,15 +51,13 @@ _ADVICE = {
 }
 # Operations that IAM knows under another name.
 _PERMISSIONS = {
-    "s3:CompleteMultipartUpload": "s3:PutObject",
     "s3:CopyObject": "s3:GetObject and s3:PutObject",
-    "s3:CreateMultipartUpload": "s3:PutObject",
     "s3:DeleteObjects": "s3:DeleteObject",
+    "s3:GetBucketNotificationConfiguration": "s3:GetBucketNotification",
     "s3:HeadObject": "s3:GetObject",
     "s3:ListMultipartUploads": "s3:ListBucketMultipartUploads",
     "s3:ListObjectsV2": "s3:ListBucket",
-    "s3:UploadPart": "s3:PutObject",
-    "s3:UploadPartCopy": "s3:GetObject and s3:PutObject",
+    "s3:PutBucketNotificationConfiguration": "s3:PutBucketNotification",
     "sqs:DeleteMessageBatch": "sqs:DeleteMessage",
 }
 
@@ -70,17 +69,29 @@ class AwsError(ServiceError):
         super().__init__(message)
         self.code = code
 
-    @property
-    def missing(self) -> bool:
-        return self.code in _MISSING
+
+class tolerating:
+    """Like `contextlib.suppress`, for AWS's error codes."""
+
+    def __init__(self, *codes: str) -> None:
+        self._codes = codes
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        return isinstance(error, AwsError) and error.code in self._codes
 
 
 def refusal(operation: str, resource: str, code: str, detail: str = "") -> AwsError:
     """For an error code, whether it was raised or came inside the answer to a batch."""
     permission = _PERMISSIONS.get(operation, operation)
-    if "kms" in f"{code} {detail}".lower():
+    # AWS names the action that it missed, which need not be the operation's own.
+    if named := re.search(r"not authorized to perform: (\w+:\w+)", detail):
+        permission = named[1]
+    if code.startswith("KMS") or "kms:" in detail:
         message = (
-            f"{resource} is encrypted with a KMS key that cannot be used ({code}). "
+            f"The KMS key that encrypts {resource} cannot be used ({code}). "
             "These credentials need kms:Decrypt and kms:GenerateDataKey on that key."
         )
     elif code in _DENIED:
@@ -90,9 +101,9 @@ def refusal(operation: str, resource: str, code: str, detail: str = "") -> AwsEr
         )
     elif code in _BAD_CREDENTIALS:
         message = f"AWS refused the credentials ({code}) for {resource}. Sign in again."
-    elif code in _MISSING:
+    elif code in MISSING:
         what = "/".join(resource.split("/")[:3]) if code == "NoSuchBucket" else resource
-        message = f"{what} does not exist. Check its name and region, or run `lake setup`."
+        message = f"Cannot find {what}. Check its name and region, or run `lake setup`."
     elif code in _THROTTLED:
         message = f"AWS kept throttling {operation} on {resource} ({code}). Run again later."
     else:
@@ -122,7 +133,7 @@ def _unanswered(operation: str, resource: str, error: Exception) -> LakeError:
     kind = type(error).__name__
     match error:
         case boto.NoRegionError():
-            return ConfigError(f"{resource} needs a region. Set AWS_REGION, here or in .env.")
+            return ConfigError(f"Set AWS_REGION, in the environment or .env, to reach {resource}.")
         case boto.ProfileNotFound():
             return ConfigError(f"{error}. Check AWS_PROFILE.")
         case boto.ParamValidationError():

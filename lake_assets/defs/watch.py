@@ -1,0 +1,54 @@
+"""A job and a schedule for each table under `watch`."""
+
+import re
+
+import dagster as dg
+
+from lake_assets.config.loading import Project
+from lake_assets.config.project import Watch
+from lake_assets.defs.resources import LakeResource
+from lake_assets.errors import LakeError
+from lake_assets.pipeline.watch import watch_table
+
+
+def watch_definitions(project: Project) -> dg.Definitions:
+    """They take the resource `lake`, a `LakeResource`."""
+    jobs: dict[str, dg.JobDefinition] = {}
+    schedules = []
+    for watch in project.settings.watch:
+        name = "watch_" + re.sub(r"\W", "_", watch.table, flags=re.ASCII)
+        while name in jobs:  # `a.b_c` and `a_b.c`
+            name += "_"
+        jobs[name] = _job(name, watch)
+        schedules.append(
+            dg.ScheduleDefinition(
+                name=f"{name}_schedule",
+                job=jobs[name],
+                cron_schedule=watch.cron,
+                execution_timezone="UTC",
+                default_status=dg.DefaultScheduleStatus.RUNNING,
+            )
+        )
+    return dg.Definitions(jobs=list(jobs.values()), schedules=schedules)
+
+
+def _job(name: str, watch: Watch) -> dg.JobDefinition:
+    @dg.op(name=f"{name}_compare")
+    def compare(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+        try:
+            report = watch_table(lake.services(), watch)
+        except LakeError as error:
+            raise dg.Failure(str(error)) from None
+        for change in report.changes:
+            context.log.warning("%s: %s", watch.table, change.describe())
+        context.add_output_metadata(report.to_json())
+
+    @dg.job(
+        name=name,
+        description=f"Alerts when the schema of {watch.table} changes.",
+        executor_def=dg.in_process_executor,
+    )
+    def job() -> None:
+        compare()
+
+    return job

@@ -1,0 +1,72 @@
+"""Registering a Delta table that something else wrote."""
+
+import json
+from typing import Any
+
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.schema.names import normalise
+from lake_assets.schema.types import struct_of
+from lake_assets.services.catalog import Table
+from lake_assets.services.connect import Services
+
+_GLUE_TYPES = {
+    "byte": "tinyint",
+    "short": "smallint",
+    "integer": "int",
+    "long": "bigint",
+    "timestamp_ntz": "timestamp",
+    "void": "string",
+}
+
+
+def register_delta(services: Services, location: str, name: str | None = None) -> tuple[Table, int]:
+    """The table as it was registered, and the Delta reader version that it needs."""
+    store = services.store(location)
+    url = store.url()
+    database, _, table_name = (name or normalise(url.rpartition("/")[2])).lower().rpartition(".")
+    database = database or services.project.settings.catalog.database
+    if not table_name or "." in database:
+        raise ConfigError("Name the table with --name TABLE or --name DATABASE.TABLE.")
+    if next(store.list("_delta_log"), None) is None:
+        raise ConfigError(f"{url} is not a Delta table: it has no _delta_log.")
+    taken = services.catalog.current(database, table_name)
+    if taken and taken.table.location.rstrip("/") != url:
+        raise ConfigError(
+            f"{database}.{table_name} is already the table at {taken.table.location}. "
+            "Choose another --name."
+        )
+    try:
+        delta = DeltaTable(url, storage_options=store.delta_options())
+    except (DeltaError, OSError) as error:
+        raise ServiceError(
+            f"Cannot read the Delta log of {url} ({type(error).__name__})."
+        ) from None
+    metadata = delta.metadata()
+    table = Table(
+        database,
+        table_name,
+        url,
+        "delta",
+        _fields(json.loads(delta.schema().to_json())),
+        tuple(metadata.partition_columns),
+        description=metadata.description,
+    )
+    services.catalog.put(table)
+    return table, delta.protocol().min_reader_version
+
+
+def _fields(struct: dict[str, Any]) -> dict[str, str]:
+    return {field["name"]: _glue_type(field["type"]) for field in struct["fields"]}
+
+
+def _glue_type(kind: str | dict[str, Any]) -> str:
+    if isinstance(kind, str):
+        return _GLUE_TYPES.get(kind, kind)
+    if kind["type"] == "array":
+        return f"array<{_glue_type(kind['elementType'])}>"
+    if kind["type"] == "map":
+        return f"map<{_glue_type(kind['keyType'])},{_glue_type(kind['valueType'])}>"
+    return struct_of(_fields(kind))
