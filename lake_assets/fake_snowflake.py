@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,6 +31,7 @@ def fake_snowflake() -> Iterator[dict[str, Any]]:
     import duckdb
     import uvicorn
 
+    warnings.filterwarnings("ignore", module="fakesnow")
     real_connect = duckdb.connect
 
     def connect_offline(database: str, config: dict[str, Any]) -> duckdb.DuckDBPyConnection:

@@ -17,7 +17,7 @@ SAMPLE_CELLS = 50
 # One id in ten has a valid check digit by chance, so a few bare numbers prove nothing.
 FEWEST_BARE_CARDS = 4
 _SMALLEST_CARD = 10**13
-_ROWS_PER_SEARCH = 50_000
+_ROWS_PER_SEARCH = 100_000
 
 _NUMBER = "_?(?:number|num|nbr|no|nr)"
 _OWNER = (
@@ -150,12 +150,12 @@ def _plain_cells(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
 
 def _hints_in(cells: pl.Series) -> list[str]:
     """Searching cells joined into one text is several times faster than searching each."""
-    if cast(int, cells.str.len_bytes().max() or 0) < shapes.SHORTEST_PLAIN:
-        return []
+    longest = cast(int, cells.str.len_bytes().max() or 0)
+    possible = [hint for hint, shortest in shapes.PLAIN_HINTS.items() if longest >= shortest]
     present: set[str] = set()
-    for start in range(0, len(cells), _ROWS_PER_SEARCH):
+    for start in range(0, len(cells) if possible else 0, _ROWS_PER_SEARCH):
         text = cells.slice(start, _ROWS_PER_SEARCH).str.join("\n")
-        present.update(hint for hint in shapes.PLAIN_HINTS if text.str.contains(hint).item())
+        present.update(hint for hint in possible if text.str.contains(hint).item())
     return sorted(present)
 
 
@@ -168,13 +168,13 @@ def _sample_rows(ids: pl.Series) -> pl.Series:
 
 def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tuple[int, str, str]]:
     """Delivery, column and kind, wherever most of a sample is of one kind."""
-    any_kind = "|".join(shapes.WHOLE_CELL.values())
+    if not samples or not _any_is_shaped(pl.concat([cells for _, _, cells in samples])):
+        return
     cell = pl.col("cell")
     for name, ids, cells in samples:
-        cells = cells.str.strip_chars()
-        if not cells.str.contains(any_kind).any():
+        if not _any_is_shaped(cells):
             continue
-        sample = pl.DataFrame({"id": ids, "cell": cells}).filter(cell != "")
+        sample = pl.DataFrame({"id": ids, "cell": cells.str.strip_chars()}).filter(cell != "")
         matches = sample.group_by("id").agg(
             pl.len(),
             *(cell.filter(cell.str.contains(p)).alias(k) for k, p in shapes.WHOLE_CELL.items()),
@@ -184,6 +184,10 @@ def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tup
             for delivery, alike in most.select("id", kind).iter_rows():
                 if _check_digits_agree(kind, set(alike)):
                     yield delivery, name, kind
+
+
+def _any_is_shaped(cells: pl.Series) -> bool:
+    return cells.str.strip_chars().str.contains("|".join(shapes.WHOLE_CELL.values())).any()
 
 
 def _check_digits_agree(kind: str, values: set[str]) -> bool:

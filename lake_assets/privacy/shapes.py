@@ -28,8 +28,11 @@ def _card_groups(gap: str) -> str:
 PLAIN_SSN = _standing_alone(r"(?:[1-9]\d\d|0[1-9]\d|00[1-9])-\d\d-\d{4}")
 GROUPED_CARD = _standing_alone(f"{_card_groups(' ')}|{_card_groups('-')}")
 # Each starts with one fixed byte, which the regex engine finds at the speed of memory.
-PLAIN_HINTS = (_ascii_digits(r"-\d{2,6}-\d{4}"), _ascii_digits(r" \d{4,6} \d{4}"))
-SHORTEST_PLAIN = len("123-45-6789")
+# Beside it is the length of the shortest cell that it could matter in.
+PLAIN_HINTS = {
+    _ascii_digits(r"-\d{2,6}-\d{4}"): len("123-45-6789"),
+    _ascii_digits(r" \d{4,6} \d{4}"): len("3056 930902 5904"),
+}
 
 _ISSUED_CARD = _ascii_digits(
     r"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6011|6[245]\d\d|35\d\d)\d{12}|3[47]\d{13}|3[068]\d{12}"

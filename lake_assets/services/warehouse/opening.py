@@ -15,6 +15,8 @@ from lake_assets.services.warehouse.snowflake_session import identifier, import_
 
 _FURTHER = "additional_snowflake_connection_args"
 _LOGIN_SECONDS = 30
+# Without a limit, the connector retries a statement for as long as an outage lasts.
+_STATEMENT_SECONDS = 3600
 
 
 def open_warehouse(
@@ -43,6 +45,7 @@ def snowflake_arguments(project: Project) -> dict[str, Any]:
         "autocommit": True,
         "timezone": "UTC",
         "login_timeout": _LOGIN_SECONDS,
+        "network_timeout": _STATEMENT_SECONDS,
         _FURTHER: {name: _typed(name, text) for name, text in settings.connection.items()},
     }
     if settings.private_key_path:
