@@ -1,0 +1,258 @@
+"""Drafts a feed file from one sample. One file proves little, so every guess leaves room."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from pydantic import ValidationError
+
+from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import ConfigError, ServiceError, Unreadable
+from lake_assets.privacy.detect import scrub, suggested_mask, suspect_cells, suspect_names
+from lake_assets.reading.model import Expectation, Input
+from lake_assets.reading.scan import local_input, scan
+from lake_assets.schema import types
+from lake_assets.schema.columns import Column
+from lake_assets.schema.names import PROBLEM, normalise
+
+FEWEST_ROWS_FOR_SHARES = 20
+FEWEST_ROWS_FOR_LISTS = 100
+LONGEST_LIST = 10
+
+_ID = "(?:id|uuid|guid|key|no|number|code|sku|ref)"
+_ID_NAME = re.compile(f"(?:.*_)?{_ID}")
+_CODE_NAME = re.compile("(?:.*_)?(?:zip|zipcode|postcode|(?:zip|postal|post)_code)")
+_MONEY_NAME = re.compile("(?:.*_)?(?:amount|price|cost|total|tax|fee|discount|balance)")
+_UNSIGNED_NAME = re.compile("(?:.*_)?(?:amount|price|cost|total|quantity|qty|count|weight)")
+_CATEGORY_NAME = re.compile("(?:.*_)?(?:status|type|kind|channel|method|currency|priority|tier)")
+_DECIMAL_MARK_SIGNS = {",": r",[0-9]{1,2}$", ".": r"\.[0-9]{1,2}$"}
+_PLAIN_WORDS = re.compile("[A-Za-z][A-Za-z0-9_ -]{0,29}")
+
+
+@dataclass(frozen=True)
+class Draft:
+    file: Path
+    landing: str
+    rows: int
+    bad_rows: int
+    columns: Mapping[str, str | None]
+    key: str | None
+    masks: Mapping[str, str]
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Sample:
+    columns: tuple[Column, ...]
+    good_rows: pl.DataFrame
+    rows: int
+    format: str
+    personal: Mapping[str, str]
+    """Column, and why it looks personal."""
+    source: Mapping[str, str]
+
+
+def add_feed(project: Project, feed: str, sample_path: Path, source: Mapping[str, str]) -> Draft:
+    """Writes `feeds/<feed>.yaml` and makes the landing folder. `source` holds read settings."""
+    if not FEED_NAME.fullmatch(feed):
+        hint = f" Try `{normalise(feed)}`." if FEED_NAME.fullmatch(normalise(feed)) else ""
+        raise ConfigError(f"A feed's name takes a-z, 0-9 and _, and starts with a letter.{hint}")
+    if feed in project.feed_names:
+        raise ConfigError(f"The feed {feed} already has a file in feeds/. Edit it, or delete it")
+    sample = _read(sample_path, source)
+    can_hash = bool(project.environment.get(MASK_KEY))
+    masks = {name: suggested_mask(why) for name, why in sample.personal.items()}
+    masks = {name: "redact" if m == "hash" and not can_hash else m for name, m in masks.items()}
+    key, key_is_sure = _likely_key(feed, sample)
+    draft = Draft(
+        file=project.root / "feeds" / f"{feed}.yaml",
+        landing=project.locate(f"{project.settings.landing.rstrip('/')}/{feed}"),
+        rows=sample.rows,
+        bad_rows=sample.rows - sample.good_rows.height,
+        columns={column.name: _declared_type(column, sample) for column in sample.columns},
+        key=key,
+        masks=masks,
+        rules=tuple(_rules(sample, key if key_is_sure else None)),
+    )
+    text = "\n".join(_lines(draft, sample)) + "\n"
+    try:
+        if not draft.landing.startswith("s3://"):
+            Path(draft.landing).mkdir(parents=True, exist_ok=True)
+        draft.file.parent.mkdir(exist_ok=True)
+        with draft.file.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise ServiceError(f"{error.filename}: {error.strerror}") from None
+    return draft
+
+
+def _read(path: Path, source: Mapping[str, str]) -> _Sample:
+    try:
+        settings = ReadSettings.model_validate(source)
+    except ValidationError as error:
+        found = error.errors()[0]
+        option = str(found["loc"][0]).replace("_", "-")
+        raise ConfigError(f"--{option}: {found['msg'].removeprefix('Value error, ')}") from None
+    delivery = local_input(path, settings)
+    result = scan([delivery], Expectation(secretive=True), lambda _: lambda block: block)
+    reading = result.readings[delivery.id]
+    if reading.unreadable:
+        raise Unreadable(
+            f"{path.name}: {reading.unreadable}\nHere the settings are options: see `lake add -h`"
+        )
+    if not reading.rows:
+        raise Unreadable(f"{path.name} has no rows to learn from. Give a fuller sample")
+    found_types = {column.name: column.type for column in reading.columns}
+    if any(scrub(name) != name for name in found_types):
+        raise Unreadable(f"The first row of {path.name} looks like personal data, not a header")
+    blocks = [block for group in result.groups for block in group.results]
+    personal = suspect_names(found_types)
+    for block in blocks:
+        personal = suspect_cells(block, list(found_types)).get(delivery.id, {}) | personal
+    rows = pl.concat(blocks)
+    return _Sample(
+        columns=reading.columns,
+        good_rows=rows.filter(pl.col(PROBLEM).is_null()),
+        rows=reading.rows,
+        format=reading.layout.format if reading.layout else "",
+        personal={name: personal[name] for name in found_types if name in personal},
+        source=_spellings(delivery, found_types, rows) | dict(source),
+    )
+
+
+def _spellings(delivery: Input, columns: Mapping[str, str], rows: pl.DataFrame) -> dict[str, str]:
+    """Settings that this file made plain, with a day past the 12th say, and the next may not."""
+    dates = [name for name, kind in columns.items() if kind in ("date", "timestamp")]
+    numbers = [name for name, kind in columns.items() if types.is_numeric(kind)]
+    as_text = Expectation(declared=dict.fromkeys(dates + numbers, "string"), secretive=True)
+    [group] = scan([delivery], as_text, lambda _: lambda block: block).groups
+    texts = pl.concat(group.results)
+    orders, marks = set(), set()
+    for name in dates:
+        first = texts[name].str.extract(r"^\s*([0-9]{1,2})[/.-][0-9]{1,2}[/.-][0-9]{4}").cast(int)
+        if first.count():
+            orders.add("dd/MM/yyyy" if (first == rows[name].dt.day()).all() else "MM/dd/yyyy")
+    for name in numbers:
+        marks |= {
+            m for m, sign in _DECIMAL_MARK_SIGNS.items() if texts[name].str.contains(sign).any()
+        }
+    has_commas = any(texts[name].str.contains(",").any() for name in numbers)
+    found = {"date_format": orders, "decimal": marks if has_commas else set()}
+    return {setting: choices.pop() for setting, choices in found.items() if len(choices) == 1}
+
+
+def _declared_type(column: Column, sample: _Sample) -> str | None:
+    """A declared type is a cast, so it must fit values that the sample happens to lack."""
+    name, kind = column.name, column.type
+    if column.blank or types.is_nested(kind):
+        return None
+    if sample.format == "parquet":
+        return kind
+    if kind == "bigint" and (name in sample.personal or _CODE_NAME.fullmatch(name)):
+        return "string"  # a later one may start with 0
+    if kind == "bigint" and _MONEY_NAME.fullmatch(name):
+        return f"decimal({types.MAX_PRECISION},4)"
+    if shape := types.decimal_shape(kind):
+        return f"decimal({types.MAX_PRECISION},{shape[1]})"
+    return kind
+
+
+def _likely_key(feed: str, sample: _Sample) -> tuple[str | None, bool]:
+    """The column, and whether it is sure enough for a rule: in a few orders, `customer_id` is
+    unique by luck."""
+    rows = sample.good_rows
+    unique = [
+        column.name
+        for column in sample.columns
+        if _ID_NAME.fullmatch(column.name)
+        and column.name not in sample.personal
+        and not types.is_nested(column.type)
+        and rows[column.name].drop_nulls().n_unique() == rows.height > 0
+    ]
+    subject = feed.rpartition("_")[2]
+    nouns = {subject, subject[:-1], subject.removesuffix("es"), re.sub("ies$", "y", subject)}
+    own_name = re.compile(f"id|uuid|guid|(?:{'|'.join(nouns)})_{_ID}")
+    if named := [name for name in unique if own_name.fullmatch(name)]:
+        return named[0], True
+    if not unique or unique[0] != sample.columns[0].name:
+        return None, False
+    counts_up = rows.height >= FEWEST_ROWS_FOR_SHARES and rows[unique[0]].is_sorted()
+    return unique[0], counts_up
+
+
+def _rules(sample: _Sample, key: str | None) -> Iterator[str]:
+    rows = sample.good_rows
+    yield "RowCount > 0"
+    if key:
+        yield f'IsPrimaryKey "{key}"'
+    if rows.height < FEWEST_ROWS_FOR_SHARES:
+        return
+    # What no row of the sample does, a few rows of the next delivery still may.
+    share = min(9, 10 - math.ceil(100 / rows.height)) / 10
+    for column in sample.columns:
+        name, values = column.name, rows[column.name]
+        if name == key or values.has_nulls() or types.is_nested(column.type):
+            continue
+        yield f'Completeness "{name}" >= {share}'
+        if name in sample.personal:
+            continue
+        if _UNSIGNED_NAME.fullmatch(name) and types.is_numeric(column.type) and (values >= 0).all():
+            yield f'ColumnValues "{name}" >= 0 with threshold >= {share}'
+        if _CATEGORY_NAME.fullmatch(name) and (choices := _categories(values)):
+            test = f"in {json.dumps(choices)} with threshold >= {share}"
+            yield f'ColumnValues "{name}" {test} labels=["severity"="warn"]'
+
+
+def _categories(values: pl.Series) -> list[str]:
+    """The values of a column that plainly has a few; one value alone may belong to the file."""
+    if values.dtype != pl.String or len(values) < FEWEST_ROWS_FOR_LISTS:
+        return []
+    choices = values.unique().sort().head(LONGEST_LIST + 1).to_list()
+    is_list = 1 < len(choices) <= LONGEST_LIST and all(map(_PLAIN_WORDS.fullmatch, choices))
+    return choices if is_list else []
+
+
+def _lines(draft: Draft, sample: _Sample) -> Iterator[str]:
+    yield "# yaml-language-server: $schema=../.lake/feed.schema.json"
+    yield f"# Drafted from a sample of {draft.rows:,} rows. Every key is optional."
+    if sample.source:
+        yield "\nsource:"
+        yield from (f"  {setting}: {_yaml(value)}" for setting, value in sample.source.items())
+    yield "\n# A value that does not fit its type makes a bad row.\ncolumns:"
+    for column in sample.columns:
+        yield f"  {_yaml(column.name)}: {_column(column, draft, sample)}"
+    if draft.key:
+        yield "\n# Each delivery is appended. To keep only the latest row for each key instead:"
+        yield f"# load: upsert\n# key: [{_yaml(draft.key)}]"
+    if draft.masks:
+        yield "\n# redact, last4, hash (joins still work), domain, year, drop, or keep.\nmask:"
+        for name, mask in draft.masks.items():
+            why = sample.personal[name]
+            hint = "" if mask == suggested_mask(why) else f"; `hash` needs {MASK_KEY}"
+            yield f"  {_yaml(name)}: {mask}  # {why}{hint}"
+    yield "\n# DQDL. These leave room for an ordinary day: tighten them as you learn the feed."
+    yield "rules: |\n  Rules = ["
+    yield ",\n".join(f"    {rule}" for rule in draft.rules)
+    yield "  ]"
+    yield "\n# A failed rule or a bad row holds its delivery. To set bad rows aside instead:"
+    yield "# on_failure: quarantine"
+
+
+def _column(column: Column, draft: Draft, sample: _Sample) -> str:
+    kind = draft.columns[column.name]
+    # JSON often leaves a field out rather than write null.
+    if sample.format.startswith("json") and sample.good_rows[column.name].has_nulls():
+        return f"{{type: {_yaml(kind)}, required: false}}" if kind else "{required: false}"
+    return kind or f" # {'empty in the sample' if column.blank else 'nested'}, so typed as it comes"
+
+
+def _yaml(text: str) -> str:
+    """Quoted, unless every YAML reader would take it for text."""
+    is_word = re.fullmatch("[a-z_][a-z0-9_]*", text)
+    is_special = text in ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
+    return text if is_word and not is_special else json.dumps(text, ensure_ascii=False)
