@@ -28,6 +28,7 @@ setup(
         "pydantic>=2.10",
         "python-dotenv>=1",
         "pyyaml>=6",
+        "regex>=2024.11",
         "rich>=14",
         "sqlglot>=30.22,<31",
     ],
