@@ -1,0 +1,1 @@
+"""DQDL: text to rules, rules to a plan, measures to verdicts."""

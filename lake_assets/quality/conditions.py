@@ -1,0 +1,163 @@
+"""Conditions, and what they mean for a number, a moment or a whole column."""
+
+import math
+import operator
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from lake_assets.quality.findings import Unmeasurable, shown
+
+MINUTES = {"minutes": 1, "hours": 60, "days": 24 * 60}
+BYTES = {unit: 1024**power for power, unit in enumerate(("B", "KB", "MB", "GB", "TB"))}
+REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
+    "avg": statistics.fmean,
+    "median": statistics.median,
+    "min": min,
+    "max": max,
+    "sum": math.fsum,
+    "std": statistics.pstdev,
+}
+MEMBERSHIP = ("=", "!=", "in", "not in")
+_ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class Kind(Enum):
+    NUMBER = "a number"
+    TEXT = "a string"
+    DATE = "a date"
+    DURATION = "a duration such as `24 hours`"
+    SIZE = "a size such as `5 MB`"
+
+
+class Keyword(Enum):
+    NULL = "NULL"
+    EMPTY = "EMPTY"
+    WHITESPACES_ONLY = "WHITESPACES_ONLY"
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A day, a time of today, or a distance from now."""
+
+    when: date | time | timedelta
+    written: str = ""
+
+    def at(self, now: datetime, zone: tzinfo = UTC) -> datetime:
+        if isinstance(self.when, timedelta):
+            return now + self.when
+        if isinstance(self.when, time):
+            return datetime.combine(now.astimezone(zone).date(), self.when, zone)
+        return datetime.combine(self.when, time(), zone)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A function, or an arithmetic operator, over numbers and earlier values."""
+
+    function: str
+    arguments: tuple["Decimal | Call", ...]
+
+
+Operand = Decimal | Call | str | Keyword | Moment | timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    operator: str
+    operands: tuple[Operand, ...]
+    kind: Kind
+    text: str
+    depth: int = 0
+    """How many earlier values it reads."""
+
+    @property
+    def negated(self) -> bool:
+        return self.operator == "!=" or self.operator.startswith("not ")
+
+    def numbers(self, earlier: Sequence[float] = ()) -> list[float]:
+        return [_single(_evaluate(operand, earlier)) for operand in self.operands]
+
+    def written_with(self, numbers: Sequence[float]) -> str:
+        """The text, with earlier values worked out."""
+        return spell(self.operator, [shown(n) for n in numbers]) if self.depth else self.text
+
+    def holds(self, value: Any, operands: Sequence[Any]) -> Any:
+        """Applies the operator to a Python value or to a Polars expression."""
+        if self.operator in MEMBERSHIP:
+            if hasattr(value, "is_in"):
+                return value.is_in(operands) != self.negated
+            return (value in operands) != self.negated
+        if self.operator == "between":
+            return (value > operands[0]) & (value < operands[1])
+        if self.operator == "not between":
+            return (value <= operands[0]) | (value >= operands[1])
+        return _ORDERINGS[self.operator](value, operands[0])
+
+
+def spell(comparison: str, operands: Sequence[str]) -> str:
+    if comparison in ("in", "not in"):
+        return f"{comparison} [{', '.join(operands)}]"
+    return f"{comparison} {' and '.join(operands)}"
+
+
+def divide(dividend: float, divisor: float) -> float:
+    """As doubles divide: by zero gives infinity or NaN."""
+    if divisor:
+        return dividend / divisor
+    return math.inf * dividend if dividend else math.nan
+
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": divide}
+
+
+def _evaluate(operand: Operand, earlier: Sequence[float]) -> float | list[float]:
+    if not isinstance(operand, Call):
+        assert isinstance(operand, Decimal)
+        return float(operand)
+    first, *rest = (_evaluate(argument, earlier) for argument in operand.arguments)
+    if operand.function in _ARITHMETIC:
+        return _ARITHMETIC[operand.function](_single(first), _single(rest[0]))
+    if operand.function == "last":
+        return list(earlier[: int(_single(first))]) or [0.0]
+    values = _several(first)
+    if operand.function == "abs":
+        return [abs(value) for value in values]
+    if operand.function == "index":
+        position = _single(rest[0])
+        if position not in range(len(values)):
+            raise Unmeasurable(
+                f"index {shown(position)} is outside the {len(values)} earlier value(s)"
+            )
+        return values[int(position)]
+    values = values + [value for more in rest for value in _several(more)]
+    return REDUCERS[operand.function](values) if all(map(math.isfinite, values)) else math.nan
+
+
+def _several(value: float | list[float]) -> list[float]:
+    return value if isinstance(value, list) else [value]
+
+
+def _single(value: float | list[float]) -> float:
+    return _several(value)[0]
+
+
+def is_list(operand: Operand) -> bool:
+    """Whether it stands for several numbers, however short the history may be."""
+    if not isinstance(operand, Call):
+        return False
+    if operand.function == "last":
+        return operand.arguments[0] != 1
+    return operand.function == "abs" and is_list(operand.arguments[0])
+
+
+def misuses_list(operand: Operand) -> bool:
+    """Whether arithmetic in it is given several numbers where it needs one."""
+    if not isinstance(operand, Call):
+        return False
+    direct = operand.function in _ARITHMETIC and any(map(is_list, operand.arguments))
+    return direct or any(map(misuses_list, operand.arguments))

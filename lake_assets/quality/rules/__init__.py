@@ -1,0 +1,1 @@
+"""The rule types, each declared beside the function that measures it."""

@@ -1,0 +1,41 @@
+"""A Spark SQL expression over one row at a time."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+import polars as pl
+
+from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.sources import Names
+from lake_assets.quality.sql.session import run_query
+from lake_assets.quality.sql.statements import PRIMARY, respell_expression
+from lake_assets.schema.dtypes import from_polars, polars_schema, to_polars
+
+_FILLER = "#filler"
+
+
+class RowExpression:
+    """Raises `Unmeasurable` when it cannot run on such columns, or is not of the wanted type."""
+
+    def __init__(
+        self,
+        text: str,
+        columns: Mapping[str, str],
+        aliases: Mapping[str, str],
+        now: datetime,
+        wanted: str | None = None,
+    ) -> None:
+        respelled, self.columns = respell_expression(text, Names(columns, aliases))
+        self._sql, self._now = f"select ({respelled}\n) as value from {PRIMARY}", now
+        nothing = pl.DataFrame(schema=polars_schema({name: columns[name] for name in self.columns}))
+        self.type = from_polars(self._run(nothing).dtype)
+        if wanted and self.type != wanted:
+            raise Unmeasurable(f"`{text}` gives {self.type}, not {wanted}")
+
+    def _run(self, block: pl.DataFrame) -> pl.Series:
+        read = [block.get_column(name) for name in self.columns]
+        table = pl.DataFrame(read or [pl.repeat(True, block.height, eager=True).alias(_FILLER)])
+        return run_query(self._sql, {PRIMARY: table}, self._now).to_series()
+
+    def evaluate(self, block: pl.DataFrame) -> pl.Series:
+        return self._run(block).cast(to_polars(self.type))

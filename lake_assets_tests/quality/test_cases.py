@@ -1,0 +1,26 @@
+"""Conformance cases. They are model-labelled from the documented semantics, and never ran on Glue."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from lake_assets.quality.parser import RulesetError, parse_ruleset
+from lake_assets_tests.quality.support import evaluate, table
+
+CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").open("rb")]
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_case(case):
+    if case["expect"] == "invalid":
+        with pytest.raises(RulesetError):
+            parse_ruleset(case["rules"])
+        return
+    references = {alias: table(csv) for alias, csv in case.get("refs", {}).items()}
+    results = evaluate(case["rules"], table(case["csv"]), references).results
+    verdicts = ["PASS" if result.passed else "FAIL" for result in results]
+    assert verdicts == case["expect"], [result.message for result in results]
+    metrics = {key: value for result in results for key, value in result.metrics.items()}
+    for key, value in case.get("metrics", {}).items():
+        assert metrics[key] == pytest.approx(value, rel=1e-9, abs=1e-9), key
