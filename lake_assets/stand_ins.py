@@ -46,12 +46,26 @@ def _batch_delete_table_version(self: Any) -> str:
     return json.dumps({"Errors": []})
 
 
+def _get_crawler(self: Any) -> Any:
+    """moto's crawls would never end, nor with Glue's word for success. They still read nothing."""
+    from moto.core.responses import ActionResult
+
+    crawler = self.glue_backend.get_crawler(json.loads(self.body)["Name"])
+    for crawl in crawler.crawls:
+        crawl.advance()
+    described = crawler.as_dict()
+    if crawler.crawls:
+        described["LastCrawl"]["Status"] = "SUCCEEDED"
+    return ActionResult({"Crawler": described})
+
+
 def _serve() -> None:
     from moto.glue.responses import GlueResponse
     from moto.server import DomainDispatcherApplication, create_backend_app
     from werkzeug.serving import make_server
 
     GlueResponse.batch_delete_table_version = _batch_delete_table_version  # type: ignore[attr-defined]
+    GlueResponse.get_crawler = _get_crawler  # type: ignore[method-assign]
     moto, turn = DomainDispatcherApplication(create_backend_app), threading.Lock()
 
     def one_at_a_time(environ: Any, start_response: Any) -> Any:

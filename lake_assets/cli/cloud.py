@@ -136,6 +136,8 @@ def watch(session: Session, tables: tuple[str, ...]) -> None:
     reports: list[dict[str, Any]] = []
     exit_codes = []
     for each in (w for w in watches if not tables or w.table in tables):
+        if each.crawler:
+            session.say(f"{each.table}: waiting for the crawler {each.crawler}")
         try:
             report = watch_table(session.services, each)
         except LakeError as error:

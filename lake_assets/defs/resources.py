@@ -2,11 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -16,9 +15,6 @@ from lake_assets.services.alerts import Alert
 from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
 from lake_assets.services.connect import Connectors, Services
-
-if TYPE_CHECKING:
-    from snowflake.connector import SnowflakeConnection
 
 
 class LakeResource(dg.ConfigurableResource):
@@ -52,20 +48,12 @@ def _aws_client(aws: Aws, service: str) -> Any:
     ).get_client()
 
 
-@contextmanager
-def _snowflake_connection(project: Project) -> Iterator["SnowflakeConnection"]:
+def _snowflake_connection(project: Project) -> AbstractContextManager[Any]:
     from dagster_snowflake import SnowflakeResource
 
     from lake_assets.services.warehouse.opening import snowflake_arguments
 
-    resource = SnowflakeResource(**snowflake_arguments(project))
-    with resource.get_connection() as connection:
-        try:
-            yield connection
-        except BaseException:
-            # The resource closes only after a success, and an open transaction holds its locks.
-            with closing(connection):
-                raise
+    return SnowflakeResource(**snowflake_arguments(project)).get_connection()
 
 
 class _AwsResource(dg.ConfigurableResource):

@@ -50,8 +50,8 @@ def examine(services: Services, send_alerts: bool = False) -> Iterator[Finding]:
         yield attempt(f"alerts: {settings.topic_arn or settings.type}", check)
     if project.settings.metrics.type != "none":
         yield attempt("metrics", lambda: services.metrics.put("lake-doctor", [Metric("Probes", 1)]))
-    if project.settings.warehouse.type != "none":
-        yield attempt("warehouse", partial(_check_warehouse, services))
+    if services.warehouse:
+        yield attempt("warehouse", services.warehouse.ping)
 
 
 def _check_feed(services: Services, feed: Feed) -> str:
@@ -129,10 +129,3 @@ def _check_alerts(services: Services, settings: AlertSettings, send: bool) -> st
     if isinstance(destination, SnsAlerts | WebhookAlerts):
         destination.check()
     return "nothing was sent; --send-alerts tries that"
-
-
-def _check_warehouse(services: Services) -> str:
-    if not (services.warehouse and (address := services.warehouse.address())):
-        return "the first run will make it"
-    services.warehouse.query("SELECT 1")
-    return address

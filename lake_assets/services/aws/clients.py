@@ -91,9 +91,9 @@ class Aws:
     def client(self, service: str, region: str | None = None) -> Any:
         """`region` is for a resource whose address names its own."""
         with self._lock:
+            region = region if region and region != self.region else None
             if (service, region) not in self._clients:
-                elsewhere = region and region != self.region
-                if self._factory and not elsewhere:
+                if self._factory and not region:
                     self._clients[service, region] = self._factory(service)
                 else:
                     self._clients[service, region] = self._new_client(service, region)

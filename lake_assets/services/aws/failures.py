@@ -27,6 +27,7 @@ _BAD_CREDENTIALS = {
     "UnrecognizedClientException",
 }
 MISSING = {
+    "404",
     "AWS.SimpleQueueService.NonExistentQueue",
     "EntityNotFoundException",
     "NoSuchBucket",

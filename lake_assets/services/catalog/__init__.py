@@ -1,7 +1,7 @@
 """Tables and their versions, as the Glue Data Catalog keeps them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -33,7 +33,7 @@ class Table:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Table":
         columns, keys = dict(fields["columns"]), tuple(fields["partition_keys"])
-        return cls(**fields | {"columns": columns, "partition_keys": keys})
+        return replace(cls(**fields), columns=columns, partition_keys=keys)
 
 
 @dataclass(frozen=True)

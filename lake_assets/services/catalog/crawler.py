@@ -25,10 +25,11 @@ class Crawler:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while (before := self.describe())["State"] != "READY":
             self._pause(deadline)
+        earlier = before.get("LastCrawl")
         with tolerating("CrawlerRunningException"):  # one that began just now serves as well
             self._api.call("StartCrawler", str(self), Name=self._name)
         # READY says nothing of success, and `LastCrawl` is the crawl before until this one ends.
-        while (after := self.describe())["State"] != "READY" or _began(after) == _began(before):
+        while (after := self.describe())["State"] != "READY" or after.get("LastCrawl") == earlier:
             self._pause(deadline)
         if (crawl := after["LastCrawl"])["Status"] != "SUCCEEDED":
             reason = crawl.get("ErrorMessage", "Glue gave no reason")[:_MAX_REASON]
@@ -44,7 +45,3 @@ class Crawler:
             hours = PATIENCE_SECONDS / 3600
             raise ServiceError(f"Stopped waiting for {self} after {hours:g} hours. It goes on.")
         time.sleep(POLL_SECONDS)
-
-
-def _began(crawler: dict[str, Any]) -> object:
-    return crawler.get("LastCrawl", {}).get("StartTime")

@@ -73,7 +73,7 @@ class DynamoLedger:
         for name, value in notes.items():
             # A name may be longer than a sort key can be.
             key = _key(feed, f"note#{hashlib.sha256(name.encode()).hexdigest()}")
-            note = {"name": {"S": name}, "value": {"S": value}}
+            note: Item = {"name": {"S": name}, "value": {"S": value}}
             requests.append(_delete(key) if value is None else _put(key | note))
         self._write_all(requests)
 

@@ -4,6 +4,7 @@ import io
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -43,11 +44,19 @@ class S3Store:
             "AWS_ACCESS_KEY_ID": credentials.access_key,
             "AWS_SECRET_ACCESS_KEY": credentials.secret_key,
             "AWS_SESSION_TOKEN": credentials.token,
-            "AWS_REGION": aws.region or "us-east-1",
+            "AWS_REGION": self._region,
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_ALLOW_HTTP": "true" if endpoint and endpoint.startswith("http:") else None,
         }
         return {name: value for name, value in options.items() if value}
+
+    @cached_property
+    def _region(self) -> str:
+        """boto3 follows a bucket to its own region; delta-rs has to be told."""
+        found = None
+        with tolerating("403"):  # a policy may allow listing only below a prefix
+            found = self.call_bucket("HeadBucket").get("BucketRegion")
+        return found or self._api.aws.region or "us-east-1"
 
     def list(self, folder: str = "", start_after: str = "") -> Iterator[StoredFile]:
         prefix = self.prefix + (f"{folder.rstrip('/')}/" if folder else "")
