@@ -12,6 +12,7 @@ setup(
     packages=find_packages(include=["lake_assets", "lake_assets.*"]),
     package_data={"": ["*.lark", "*.html", "py.typed"]},
     install_requires=[
+        "backports.zstd>=1; python_version < '3.14'",
         "boto3>=1.36",
         "click>=8.2",
         "cronsim>=2.6",

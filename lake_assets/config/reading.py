@@ -20,6 +20,43 @@ def _regex(text: str) -> str:
 
 Regex = Annotated[str, AfterValidator(_regex)]
 
+_DIRECTIVES = {
+    **dict.fromkeys(("yyyy", "YYYY", "uuuu"), "%Y"),
+    **dict.fromkeys(("yy", "YY"), "%y"),
+    **dict.fromkeys(("MMMM", "MMM", "MON", "%B"), "%b"),
+    **dict.fromkeys(("MM", "M", "%-m"), "%m"),
+    **dict.fromkeys(("dd", "d", "DD", "D", "%-d", "%e"), "%d"),
+    **dict.fromkeys(("HH", "H", "hh", "h", "%I"), "%H"),
+    **dict.fromkeys(("XXX", "XX", "X", "Z", "%:z"), "%z"),
+    **{"S" * digits: "%f" for digits in range(1, 10)},
+    "mm": "%M",
+    "ss": "%S",
+    "a": "%p",
+} | {
+    directive: directive
+    for directive in ["%Y", "%y", "%b", "%m", "%d", "%H", "%M", "%S", "%f", "%p", "%z"]
+}
+
+
+def date_format_parts(text: str) -> list[str]:
+    """A date format in either notation, as `%` directives and the literal text between them."""
+    if "%" in text:
+        pieces = re.findall(r"%[-:]?.?|[^%]+", text)
+    else:
+        if "M" not in text:
+            text = text.replace("mm", "MM", 1)  # dd/mm/yyyy, as spreadsheets write it
+        pieces = [piece[0] for piece in re.finditer(r"'[^']*'|MON|([A-Za-z])\1*|.", text)]
+    parts = []
+    for piece in pieces:
+        is_field = "%" in piece or ("%" not in text and piece.isalpha() and piece != "T")
+        if is_field and piece not in _DIRECTIVES:
+            raise ValueError(f"`{piece}` is not part of a date format such as dd/MM/yyyy")
+        parts.append(_DIRECTIVES[piece] if is_field else piece.strip("'"))
+    fields = [{"%y": "%Y", "%b": "%m"}.get(part, part) for part in parts if part.startswith("%")]
+    if len(set(fields)) < len(fields) or not {"%Y", "%m", "%d"} <= set(fields):
+        raise ValueError("a date format names day, month and year once each, as dd/MM/yyyy does")
+    return parts
+
 
 class Trailer(Settings):
     """A control record at the end of a file. Rules see it as the reference `trailer`."""
@@ -58,16 +95,26 @@ class ReadSettings(Settings):
 
     @field_validator("delimiter")
     @classmethod
-    def _one_character(cls, text: str) -> str:
+    def _one_character(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
         text = {"tab": "\t", "\\t": "\t"}.get(text, text)
         if len(text.encode()) != 1 or text in '"\r\n':
             raise ValueError("a delimiter is one ASCII character, or the word `tab`")
+        return text
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, text: str | None) -> str | None:
+        if text is not None:
+            date_format_parts(text)
         return text
 
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
         try:
+            "a".encode(name)  # refuses codecs such as base64, which do not make text
             return codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"`{name}` is not an encoding; try cp1252 or utf-16") from None

@@ -25,6 +25,8 @@ _SCALARS: dict[str, pl.DataType] = {
 def to_polars(kind: str) -> pl.DataType:
     if kind in _SCALARS:
         return _SCALARS[kind]
+    if kind == types.VOID:
+        return pl.Null()
     if shape := types.decimal_shape(kind):
         return pl.Decimal(*shape)
     if element := types.element_type(kind):
@@ -36,14 +38,16 @@ def polars_schema(columns: Mapping[str, str]) -> dict[str, pl.DataType]:
     return {name: to_polars(kind) for name, kind in columns.items()}
 
 
-def from_polars(dtype: pl.DataType | type[pl.DataType]) -> str:
+def from_polars(dtype: pl.DataType | type[pl.DataType], null: str = "string") -> str:
     """The type that holds every value of `dtype`; text where a lake has no such type."""
+    if dtype == pl.Null:
+        return null
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision},{dtype.scale})"
     if isinstance(dtype, pl.List | pl.Array):
-        return f"array<{from_polars(dtype.inner)}>"
+        return f"array<{from_polars(dtype.inner, null)}>"
     if isinstance(dtype, pl.Struct) and dtype.fields:
-        return types.struct_of({field.name: from_polars(field.dtype) for field in dtype.fields})
+        return types.struct_of({f.name: from_polars(f.dtype, null) for f in dtype.fields})
     if dtype == pl.Datetime:
         return "timestamp"
     if dtype.is_unsigned_integer():

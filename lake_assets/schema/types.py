@@ -8,6 +8,8 @@ INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 19}
 FLOATS = ("float", "double")
 SCALARS = (*INTEGER_DIGITS, *FLOATS, "boolean", "string", "binary", "date", "timestamp")
 MAX_PRECISION = 38
+VOID = "void"
+"""Stands, while a file is read, where no value has shown a type yet."""
 
 _SYNONYMS = {"integer": "int", "long": "bigint", "bool": "boolean", "varchar": "string"}
 _DECIMAL = re.compile(r"decimal(?:\((\d+)(?:,(\d+))?\))?")
@@ -38,6 +40,12 @@ def decimal_shape(kind: str) -> tuple[int, int] | None:
     """Precision and scale, for a decimal."""
     match = _DECIMAL.fullmatch(kind)
     return (int(match[1]), int(match[2])) if match else None
+
+
+def roomy_decimal(whole_digits: int, scale: int) -> str:
+    """Leaves room for any bigint, so that the next file seldom needs a wider type."""
+    precision = max(whole_digits, INTEGER_DIGITS["bigint"]) + scale
+    return f"decimal({min(precision, MAX_PRECISION)},{scale})"
 
 
 def element_type(kind: str) -> str | None:
@@ -75,8 +83,10 @@ def widen(old: str, new: str) -> str:
     `bigint` with `double` gives `double`, which is exact only up to 2**53: whoever holds the
     values checks that.
     """
-    if old == new:
+    if new in (old, VOID):
         return old
+    if old == VOID:
+        return new
     if old in INTEGER_DIGITS and new in INTEGER_DIGITS:
         return max(old, new, key=INTEGER_DIGITS.__getitem__)
     if is_numeric(old) and is_numeric(new):
@@ -93,6 +103,19 @@ def widen(old: str, new: str) -> str:
         }
         return struct_of(merged | {n: k for n, k in new_fields.items() if n not in merged})
     return "string"
+
+
+def fill_voids(kind: str, model: str | None) -> str:
+    """`kind`, with each unknown part taken from `model`, or else as text."""
+    if kind == VOID:
+        return model or "string"
+    if VOID not in kind:
+        return kind
+    if element := element_type(kind):
+        return f"array<{fill_voids(element, element_type(model or ''))}>"
+    models = struct_fields(model or "") or {}
+    fields = struct_fields(kind) or {}
+    return struct_of({name: fill_voids(part, models.get(name)) for name, part in fields.items()})
 
 
 def _widen_numbers(old: str, new: str) -> str:

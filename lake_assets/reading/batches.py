@@ -1,0 +1,89 @@
+"""Chunks made ready for typing: of one large input in turn, or of many small ones at once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+import polars as pl
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading import delimited, records
+from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.formats import Body, Formats
+from lake_assets.reading.model import Input
+from lake_assets.reading.streams import count_lines
+from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
+
+
+def chunks_of(source: Input, formats: Formats) -> Iterator[Chunk]:
+    rows = 0
+    for file in source.files:
+        try:
+            for part in formats.read(file, source):
+                chunk = part.chunk() if isinstance(part, Body) else part
+                yield numbered(chunk, source, rows + 1)
+                rows += chunk.frame.height
+        except Unreadable as error:
+            if len(source.files) == 1:
+                raise
+            raise Unreadable(f"{file.name}: {error}") from None
+
+
+def numbered(chunk: Chunk, source: Input, first_row: int) -> Chunk:
+    frame = chunk.frame.with_columns(
+        pl.lit(source.id, pl.Int64).alias(DELIVERY),
+        pl.int_range(first_row, first_row + pl.len(), dtype=pl.Int64).alias(ROW),
+    )
+    return _finished(replace(chunk, frame=frame), [source])
+
+
+def can_be_joined(body: Body) -> bool:
+    """An open quote would run on into the next file."""
+    return records.open_quote(body.data, len(body.data), body.dialect.delimiter) is None
+
+
+def joined(sources: Sequence[Input], parts: Sequence[Chunk | Body]) -> Chunk:
+    """One chunk from small inputs that have the same columns and settings."""
+    ids = pl.Series(DELIVERY, [source.id for source in sources], pl.Int64)
+    if bodies := [part for part in parts if isinstance(part, Body)]:
+        texts = [body.data if body.data.endswith(b"\n") else body.data + b"\n" for body in bodies]
+        texts = [text if body.data else b"" for text, body in zip(texts, bodies, strict=True)]
+        starts = pl.Series([0, *accumulate(map(count_lines, texts[:-1]))], dtype=pl.Int64)
+        dialect = bodies[0].dialect
+        frame, _ = delimited.parse(b"".join(texts), dialect, dialect.header_lines + 1)
+        owner = starts.search_sorted(frame[LINE] - dialect.header_lines - 1, side="right") - 1
+        frame = frame.with_columns(ids.gather(owner), pl.col(LINE) - starts.gather(owner))
+        chunk = Chunk(frame, bodies[0].layout)
+    else:
+        chunks = [part for part in parts if isinstance(part, Chunk)]
+        heights = pl.Series([each.frame.height for each in chunks])
+        owners = ids.repeat_by(heights).filter(heights > 0).explode()
+        frame = pl.concat((each.frame for each in chunks), rechunk=True).with_columns(owners)
+        chunk = replace(chunks[0], frame=frame)
+    row = pl.int_range(1, pl.len() + 1, dtype=pl.Int64).over(DELIVERY)
+    return _finished(replace(chunk, frame=chunk.frame.with_columns(row.alias(ROW))), sources)
+
+
+def _finished(chunk: Chunk, sources: Sequence[Input]) -> Chunk:
+    frame, settings = chunk.frame, sources[0].settings
+    schema = frame.schema
+    texts = [name for name in chunk.names if schema[name] == pl.String]
+    changes = []
+    markers = list(settings.null_values)
+    if settings.format == "dms" and chunk.layout.delimiter and not markers:
+        markers.append("NULL")
+    if (unchanged := settings.unchanged) is not None:
+        markers.append(unchanged)
+        marked = [pl.when(pl.col(name) == unchanged).then(pl.lit(name)) for name in texts]
+        names = pl.concat_list(marked or [pl.lit(None, pl.String)]).list.drop_nulls()
+        changes.append(names.alias(UNCHANGED))
+    if markers:
+        changes += [pl.when(~pl.col(n).is_in(markers)).then(pl.col(n)).alias(n) for n in texts]
+    if frame[PROBLEM].null_count() < frame.height:
+        changes.append(pl.format("line {}: {}", LINE, PROBLEM).alias(PROBLEM))
+    for name in sources[0].partitions:
+        if name not in schema:
+            values: Mapping[int, str | None] = {each.id: each.partitions[name] for each in sources}
+            value = pl.col(DELIVERY).replace_strict(values, return_dtype=pl.String)
+            changes.append(value.alias(name))
+    return replace(chunk, frame=frame.with_columns(changes)) if changes else chunk

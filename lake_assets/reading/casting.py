@@ -1,0 +1,142 @@
+"""Typing one chunk under a plan, and checking the plan while doing so."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import DataError
+from lake_assets.reading import moments, nested, numbers
+from lake_assets.reading.chunk import BOOKKEEPING, Chunk
+from lake_assets.reading.convert import convert
+from lake_assets.reading.evidence import Profile, survey
+from lake_assets.reading.plan import Cast, Plan, Rules
+from lake_assets.reading.quoting import shown
+from lake_assets.schema import types
+from lake_assets.schema.dtypes import to_polars
+from lake_assets.schema.names import DELIVERY, LINE, PROBLEM
+
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+
+
+def profile_of(chunk: Chunk, rules: Rules) -> dict[int, Profile]:
+    """The evidence of every column, for each delivery in the chunk."""
+    if rules.skipped:
+        hidden = (pl.lit(None).alias(name) for name in chunk.names if name in rules.skipped)
+        chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
+    cast = {name for name, kind in rules.expectation.declared.items() if kind != "string"}
+    return survey(chunk, chunk.names, cast, rules.settings)
+
+
+class Typing:
+    """Plain values are cast at once, which proves that they fit. Only the rest are studied."""
+
+    def __init__(self, chunk: Chunk, plans: Mapping[str, Plan], rules: Rules) -> None:
+        self._chunk, self._plans, self._rules = chunk, plans, rules
+        frame = chunk.frame
+        self._raw = {series.name: series for series in frame if series.name not in BOOKKEEPING}
+        quick = [
+            plain.alias(name)
+            for name, series in self._raw.items()
+            if name in plans and series.dtype == pl.String
+            if (plain := _plain(series, plans[name], rules.settings)) is not None
+        ]
+        self._plain = {series.name: series for series in frame.select(quick)}
+
+    def _is_all_plain(self, name: str) -> bool:
+        plain = self._plain.get(name)
+        return plain is not None and plain.null_count() == self._raw[name].null_count()
+
+    def surprises(self) -> Profile:
+        """The evidence of the values that the quick casts did not vouch for."""
+        unproven = []
+        for name, series in self._raw.items():
+            plan = self._plans.get(name)
+            if (plan and plan.settled) or self._is_all_plain(name):
+                continue
+            if name in self._plain and not (plan and plan.column.blank):
+                series = series.set(self._plain[name].is_not_null(), None)
+            unproven.append(series)
+        if not unproven:
+            return {}
+        frame = self._chunk.frame.select(DELIVERY, LINE).hstack(unproven)
+        profiles = profile_of(replace(self._chunk, frame=frame), self._rules)
+        return next(iter(profiles.values()), {})
+
+    def block(self) -> pl.DataFrame:
+        frame = self._chunk.frame
+        columns, problems = [], []
+        for name, plan in self._plans.items():
+            raw = self._raw.get(name)
+            if raw is None:
+                columns.append(pl.Series(name, dtype=to_polars(plan.cast.type)).clear(frame.height))
+                continue
+            typed, failed = self._typed(raw, plan.cast)
+            columns.append(typed.alias(name))
+            if failed is not None and failed.null_count() < len(failed):
+                cell = shown(pl.lit(failed), self._rules.expectation.secretive)
+                start, end = pl.lit(f": column {name} has "), f", which is not {plan.cast.type}"
+                problems.append(pl.concat_str(pl.lit("line "), LINE, start, cell, pl.lit(end)))
+        kept = frame.select(name for name in BOOKKEEPING if name in frame.columns)
+        if problems:
+            joined = pl.concat_str(PROBLEM, *problems, separator="; ", ignore_nulls=True)
+            kept = kept.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
+        return pl.DataFrame([*columns, *kept])
+
+    def _typed(self, raw: pl.Series, cast: Cast) -> tuple[pl.Series, pl.Series | None]:
+        """The column, and the text of the cells that would not cast."""
+        settings, plain = self._rules.settings, self._plain.get(raw.name)
+        if raw.dtype != pl.String:
+            try:
+                return convert(raw, cast.type), None
+            except DataError:
+                raw, cast, settings = convert(raw, "string"), Cast(cast.type), ReadSettings()
+        if cast.type == "string":
+            return raw, None
+        if plain is not None and self._is_all_plain(raw.name):
+            return plain, None
+        rest = raw if plain is None else raw.set(plain.is_not_null(), None)
+        if cast.type == "binary":
+            return rest.cast(pl.Binary), None
+        distinct = rest.drop_nulls().unique()
+        values = _parse(distinct.str.strip_chars(), cast, settings)
+        places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+        typed = values.gather(rest.replace_strict(distinct, places, return_dtype=pl.UInt32))
+        failed = rest.set(typed.is_not_null() | (rest.str.strip_chars() == ""), None)
+        return (typed if plain is None else plain.fill_null(typed)), failed
+
+
+def _plain(series: pl.Series, plan: Plan, settings: ReadSettings) -> pl.Expr | None:
+    """The column's plainly written values, typed; NULL for the others."""
+    text, kind = pl.col(series.name), plan.column.type
+    if plan.settled or plan.column.blank:
+        return None
+    if plan.cast.type not in (kind, "string"):
+        kind = plan.cast.type
+    if plan.column.digits:
+        return pl.when(text.str.contains("^[0-9]+$")).then(True)
+    if types.is_numeric(kind):
+        return numbers.parse_plain(text, kind, plan.cast.mark, plan.long)
+    if kind in ("date", "timestamp"):
+        return moments.parse_plain(text, kind, str(series.first(ignore_nulls=True)), settings)
+    if kind == "boolean":
+        example = str(series.first(ignore_nulls=True))
+        style = str.upper if example.isupper() else str.title if example.istitle() else str.lower
+        is_true = text == style("true")
+        return pl.when(is_true | (text == style("false"))).then(is_true)
+    return None
+
+
+def _parse(text: pl.Series, cast: Cast, settings: ReadSettings) -> pl.Series:
+    if text.is_empty():
+        return pl.Series(dtype=to_polars(cast.type))
+    if types.is_numeric(cast.type):
+        return numbers.parse(text, cast.type, cast.mark)
+    if cast.type == "boolean":
+        return text.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
+    if types.is_nested(cast.type):
+        return nested.parse(text, cast.type)
+    return moments.parse(text, cast.type, cast.day_first, settings)

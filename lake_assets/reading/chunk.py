@@ -1,0 +1,31 @@
+"""Rows as a format gives them, before their types are known."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from lake_assets.reading.model import Layout
+from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
+
+BOOKKEEPING = (DELIVERY, ROW, LINE, PROBLEM, UNCHANGED)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    frame: pl.DataFrame
+    """Data columns, as text or in the format's own types, then `_line` and `#problem`."""
+    layout: Layout
+    strings: frozenset[str] = frozenset()
+    """Columns that the format itself calls text, so that `12` in them is no number."""
+    trailer: pl.DataFrame | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.frame.columns if name not in BOOKKEEPING]
+
+
+def with_lines(frame: pl.DataFrame, first_line: int) -> pl.DataFrame:
+    """Adds the bookkeeping of good rows that take one line each."""
+    lines = pl.int_range(first_line, first_line + frame.height, dtype=pl.Int64, eager=True)
+    problems = pl.Series(PROBLEM, dtype=pl.String).clear(frame.height)
+    return frame.hstack([lines.alias(LINE), problems])

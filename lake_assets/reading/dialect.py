@@ -1,0 +1,116 @@
+"""How a delimited file is laid out, told from its first lines and the feed's settings."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from lake_assets.reading import header, limits, records
+from lake_assets.reading.header import Naming, Row
+from lake_assets.reading.model import Input
+from lake_assets.reading.streams import count_lines, decoded
+
+_DELIMITERS = ",;\t|"
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    delimiter: str
+    names: tuple[str, ...]
+    width: int
+    """Fields a record, counting the empty ones that trailing separators make."""
+    header: tuple[str, ...] = ()
+    header_lines: int = 0
+
+
+class Sniffer:
+    """Remembers plain headers, so that the thousandth file with one costs almost nothing."""
+
+    def __init__(self, naming: Naming) -> None:
+        self._naming = naming
+        self._plain: dict[tuple[bytes, str], Dialect | None] = {}
+
+    def sniff(self, head: bytes, source: Input) -> tuple[Dialect, int]:
+        """The dialect, and the offset at which the data starts."""
+        settings = source.settings
+        stated = settings.delimiter or {"tsv": "\t", "dms": ","}.get(settings.format or "")
+        delimiters = stated or _DELIMITERS
+        lines = _LINE.finditer(head)
+        start, skipped = 0, 0
+        for line in islice(lines, settings.skip_rows or 0):
+            start, skipped = line.end(), skipped + 1
+        if header.has_header(settings) and not skipped:
+            first, second = next(lines), next(lines, None)
+            dialect = self._plain_header(first[1], delimiters)
+            if (
+                dialect
+                and second
+                and second[1].count(dialect.delimiter.encode()) + 1 == dialect.width
+            ):
+                return dialect, first.end()
+        sample = head[start : start + limits.SAMPLE_BYTES]
+        if start + len(sample) < len(head):
+            sample = sample[: records.last_boundary(sample, None)] or head[start:].splitlines()[0]
+        text = decoded(sample, skipped + 1)
+        delimiter = max(delimiters, key=lambda each: self._fit(_rows(text, each)[0], source))
+        rows, ends = _rows(text, delimiter)
+        if not any(map(any, rows)):
+            return Dialect(delimiter, (), 0), start
+        if not header.has_header(settings):
+            names = header.positional_names(source.positions, rows, settings, self._naming)
+            return Dialect(delimiter, names, _width(len(names), rows), (), skipped), start
+        at = self._header_index(rows, source)
+        names = header.header_names(rows[at], rows[at + 1 :], self._naming)
+        above = text[: ends[at]].encode()
+        width = max(len(rows[at]), _width(len(names), rows[at + 1 :]))
+        lines_above = skipped + count_lines(above.rstrip(b"\r\n")) + 1
+        cells = tuple(rows[at][: len(names)])
+        return Dialect(delimiter, names, width, cells, lines_above), start + len(above)
+
+    def _header_index(self, rows: list[Row], source: Input) -> int:
+        if source.settings.skip_rows is None:
+            return header.find_header(rows, self._naming)
+        return next(index for index, row in enumerate(rows) if any(row))
+
+    def _fit(self, rows: list[Row], source: Input) -> tuple[float, ...]:
+        """How well a delimiter splits the sample into a table. Greater is better."""
+        if not any(map(any, rows)):
+            return (2,)  # nothing but this separator
+        if not header.has_header(source.settings):
+            wanted = len(source.positions)
+            return (sum(len(row) in (wanted, wanted + 1) for row in rows) / len(rows),)
+        at = self._header_index(rows, source)
+        top, table = rows[at], [row for row in rows[at:] if any(row)]
+        regular = sum(len(row) == len(top) for row in table)
+        return (len(top) > 1, self._naming.matches(top), regular, len(top))
+
+    def _plain_header(self, line: bytes, delimiters: str) -> Dialect | None:
+        """The dialect that a first line implies, if it is beyond doubt a header."""
+        if (line, delimiters) not in self._plain:
+            text = decoded(line, 1)
+            present = [each for each in delimiters if each in text]
+            dialect = None
+            if len(present) == 1 and records.open_quote(line, len(line), present[0]) is None:
+                cells = _rows(text, present[0])[0][0]
+                naming = self._naming
+                is_known = naming.matches(cells) if naming.known else len(cells) > 2
+                if is_known and all(cells) and not header.looks_like_data(cells):
+                    names = header.header_names(cells, [], naming)
+                    dialect = Dialect(present[0], names, len(names), tuple(cells), 1)
+            self._plain[line, delimiters] = dialect
+        return self._plain[line, delimiters]
+
+
+def _rows(text: str, delimiter: str) -> tuple[list[Row], list[int]]:
+    """The first records, past any number of blank lines, and where each ends."""
+    start = len(text) - len(text.lstrip("\r\n"))
+    found = list(islice(records.split(text[start:], delimiter), header.SAMPLE_ROWS))
+    rows: list[Row] = [[records.unquoted(f.strip()).strip() for f in row] for row, _ in found]
+    return rows, [start + end for _, end in found]
+
+
+def _width(named: int, body: list[Row]) -> int:
+    """One row that ends in a spare separator may have shifted; when all do, it is a habit."""
+    rows = [row for row in body if any(row)]
+    padded = sum(len(row) > named and not any(row[named:]) for row in rows)
+    return max(named, header.usual_width(rows)) if padded > 0.9 * len(rows) else named

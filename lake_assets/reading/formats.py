@@ -1,0 +1,164 @@
+"""Telling a file's format, and reading it as chunks."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading import delimited, json_rows, limits, parquet, records, streams, workbook
+from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.dialect import Dialect, Sniffer
+from lake_assets.reading.header import Naming
+from lake_assets.reading.model import Expectation, Input, Layout, RawFile
+from lake_assets.reading.trailer import cut_trailer, trailer_frame
+
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A whole delimited file below its header, which can be parsed together with others."""
+
+    data: bytes
+    dialect: Dialect
+    trailer: pl.DataFrame | None
+
+    @property
+    def layout(self) -> Layout:
+        return _layout(self.dialect, self.data)
+
+    def chunk(self) -> Chunk:
+        frame, _ = delimited.parse(self.data, self.dialect, self.dialect.header_lines + 1)
+        return Chunk(frame, self.layout, trailer=self.trailer)
+
+
+def _layout(dialect: Dialect, data: bytes) -> Layout:
+    kind = "tsv" if dialect.delimiter == "\t" else "csv"
+    return Layout(kind, dialect.delimiter, b'"' in data, dialect.header_lines)
+
+
+class Formats:
+    def __init__(self, expectation: Expectation) -> None:
+        self._naming = Naming(expectation)
+        self._sniffer = Sniffer(self._naming)
+
+    def read(self, file: RawFile, source: Input) -> Iterator[Chunk | Body]:
+        """Nothing at all for a file that is empty or blank."""
+        settings = source.settings
+        with file.open() as stream:
+            pieces = streams.unpacked(stream, file.size)
+            head = next(pieces, b"")
+            if not head:
+                return
+            kind = _binary_format(head, file.name, settings.format)
+            if kind is None:
+                pieces = streams.as_utf8(_draining([head], pieces), settings.encoding)
+                del head
+                yield from self._read_text(pieces, file.name, source)
+                return
+            stream.seek(0)
+            if stream.read(4) != head[:4]:
+                raise Unreadable(
+                    f"a {kind} file is compressed already; send it without gzip or zstd"
+                )
+            stream.seek(0)
+            if kind == "xlsx":
+                yield from workbook.read(stream, source, self._naming)
+            else:
+                _refuse_trailer(source)
+                whole = io.BytesIO(head) if len(head) == file.size else stream
+                yield from parquet.read(whole, settings, self._naming)
+
+    def _read_text(
+        self, pieces: Iterator[bytes], name: str, source: Input
+    ) -> Iterator[Chunk | Body]:
+        head = next(pieces, b"")
+        while len(head) < limits.SAMPLE_BYTES and (piece := next(pieces, None)) is not None:
+            head += piece
+        following = next(pieces, None)
+        if b"\0" in head[:_HEAD_BYTES]:
+            raise Unreadable(
+                "it is not text, Parquet or xlsx; if it is UTF-16 text, set source.encoding: utf-16"
+            )
+        if _is_json(head, name, source.settings.format):
+            _refuse_trailer(source)
+            pieces = _draining([head, following or b""], pieces)
+            del head, following
+            yield from json_rows.read(pieces, source.settings, self._naming)
+        elif following is None:
+            yield from self._whole(head, source)
+        else:
+            dialect, start = self._sniffer.sniff(head, source)
+            if not dialect.names:
+                raise Unreadable("its first rows are all empty; set source.skip_rows")
+            pieces = _draining([head[start:], following], pieces)
+            del head, following
+            yield from _in_blocks(pieces, dialect, source)
+
+    def _whole(self, data: bytes, source: Input) -> Iterator[Body]:
+        trailer, line = source.settings.trailer, ""
+        data = data.removesuffix(b"\x1a")
+        if trailer:
+            data, line = cut_trailer(data, trailer)
+        dialect, start = self._sniffer.sniff(data, source)
+        if dialect.names:
+            frame = trailer_frame(line, dialect.delimiter, trailer) if trailer else None
+            yield Body(data[start:], dialect, frame)
+        elif data[start:].strip(b"\r\n\t ,;|" + dialect.delimiter.encode()):
+            raise Unreadable("its first rows are all empty; set source.skip_rows")
+
+
+def _draining(first: list[bytes], rest: Iterable[bytes]) -> Iterator[bytes]:
+    """As `itertools.chain`, but keeps no hold on what it has given."""
+    while first:
+        yield first.pop(0)
+    yield from rest
+
+
+def _in_blocks(pieces: Iterator[bytes], dialect: Dialect, source: Input) -> Iterator[Chunk]:
+    line, trailer = dialect.header_lines + 1, source.settings.trailer
+    try:
+        for data, is_last in records.blocks(pieces, dialect.delimiter):
+            text = None
+            if is_last:
+                data = data.removesuffix(b"\x1a")
+                if trailer:
+                    data, text = cut_trailer(data, trailer)
+            frame, line = delimited.parse(data, dialect, line)
+            chunk = Chunk(frame, _layout(dialect, data))
+            if trailer and text is not None:
+                chunk = replace(chunk, trailer=trailer_frame(text, dialect.delimiter, trailer))
+            yield chunk
+    except records.RecordTooLong:
+        raise records.too_long(line) from None
+
+
+def _suffix(name: str) -> str:
+    return name.lower().removesuffix(".gz").removesuffix(".zst").rpartition(".")[2]
+
+
+def _binary_format(head: bytes, name: str, stated: str | None) -> str | None:
+    if stated in ("parquet", "xlsx"):
+        return stated
+    kind = _SIGNATURES.get(head[:4])
+    if kind == "parquet" and b" " <= head[4:5] <= b"~":
+        kind = None  # a header that starts with these four letters
+    if kind and stated not in (None, "dms"):
+        raise Unreadable(f"it is a {kind} file, but source.format says {stated}")
+    return kind or ("parquet" if stated is None and _suffix(name) == "parquet" else None)
+
+
+def _is_json(head: bytes, name: str, stated: str | None) -> bool:
+    if stated:
+        return stated in ("json", "jsonl")
+    if _suffix(name) in ("json", "jsonl", "ndjson"):
+        return True
+    return b"".join(head[:256].split(None, 2)).startswith((b'{"', b"[{"))
+
+
+def _refuse_trailer(source: Input) -> None:
+    if source.settings.trailer:
+        raise Unreadable("source.trailer is set, but only delimited files and workbooks have one")

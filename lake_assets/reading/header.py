@@ -1,0 +1,153 @@
+"""Finding the header among a table's first rows, and naming the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits
+from lake_assets.reading.model import Expectation
+from lake_assets.schema.names import normalise
+
+Row = Sequence[str]
+"""Trimmed cells."""
+
+SAMPLE_ROWS = 100
+_TITLE_ROWS = 30
+_OPERATION = "op"
+_PERSONAL = re.compile(
+    r"[^@\s]@[^@\s]+\.\w|\d{3}[- .]\d{2,3}[- .]\d{4}|\d{9}|(?:\d{4}[- ]){2}\d{4}"
+)
+_VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
+_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
+
+
+@dataclass(slots=True)
+class Naming:
+    """Turns what a file calls its columns into what the feed calls them."""
+
+    expectation: Expectation
+    known: frozenset[str] = field(init=False)
+    _by_letters: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        given = self.expectation
+        self.known = given.known.union(given.declared, given.agreed, given.aliases.values())
+        spellings = sorted(self.known.union(given.aliases))
+        self._by_letters = {name.replace("_", ""): name for name in spellings}
+
+    def name(self, header: str) -> str:
+        name, aliases = normalise(header[: limits.MAX_NAME_LENGTH + 1]), self.expectation.aliases
+        if header.isupper() and name not in self.known and name not in aliases:
+            name = self._by_letters.get(name.replace("_", ""), name)
+        return aliases.get(name, name)
+
+    def names(self, headers: Sequence[str]) -> tuple[str, ...]:
+        limits.check_columns(len(headers))
+        return distinct_names(headers, [self.name(header) for header in headers])
+
+    def matches(self, row: Row) -> int:
+        return len(self.known.intersection(map(self.name, row))) if self.known else 0
+
+
+def distinct_names(headers: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """Names the nameless by position. Refuses names that collide or hold personal data."""
+    seen: dict[str, str] = {}
+    for position, (header, name) in enumerate(zip(headers, names, strict=True), 1):
+        name = name or f"column_{position}"
+        if len(header) > limits.MAX_NAME_LENGTH:
+            raise Unreadable(
+                f"the name of column {position} is longer than {limits.MAX_NAME_LENGTH} characters, "
+                "which is the limit; check source.delimiter and source.header"
+            )
+        if _PERSONAL.search(header) and not re.match(r"[A-Za-z_]\w*$", header):
+            raise Unreadable(f"the name of column or field {position} looks like personal data")
+        if name in seen:
+            raise Unreadable(
+                f"the headers {seen[name]!r} and {header!r} both name the column {name}; "
+                "the sender must rename one"
+            )
+        seen[name] = header
+    return tuple(seen)
+
+
+def has_header(settings: ReadSettings) -> bool:
+    return settings.format != "dms" if settings.header is None else settings.header
+
+
+def filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _extent(row: Row) -> int:
+    return max((position for position, cell in enumerate(row, 1) if cell), default=0)
+
+
+def looks_like_data(row: Row) -> bool:
+    return any(
+        _PERSONAL.search(cell) or (_VALUE.fullmatch(cell) and not _PERIOD.fullmatch(cell))
+        for cell in (cell[: limits.MAX_NAME_LENGTH] for cell in row)
+    )
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def find_header(rows: Sequence[Row], naming: Naming) -> int:
+    """The index of the header, which a title may precede. Some row must hold something."""
+    candidates = [index for index, row in enumerate(rows) if any(row)][:_TITLE_ROWS]
+    width = max(_extent(row) for row in rows if len(row) == usual_width(rows))
+    by_shape = candidates[0]
+    for index in candidates:
+        if not _could_be_title(rows, index, width):
+            by_shape = by_shape if looks_like_data(rows[index]) else index
+            break
+    by_name = max(candidates, key=lambda index: (naming.matches(rows[index]), -index))
+    matches = naming.matches(rows[by_name])
+    is_clear = matches > 1 or (matches and (by_name < by_shape or looks_like_data(rows[by_shape])))
+    return by_name if is_clear and matches > naming.matches(rows[by_shape]) else by_shape
+
+
+def _could_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
+    row = rows[index]
+    count = filled(row)
+    if not row[0] and count == width - 1 and len(row) >= width:
+        return False  # only the corner is blank, as over a data frame's index
+    stands_apart = index + 1 < len(rows) and not any(rows[index + 1])
+    is_note = looks_like_data(row) or row[0].endswith(":") or row[0].startswith("#")
+    if count >= width:
+        return stands_apart and is_note and row[0] != "#"
+    if any(not any(later) for later in rows[index + 1 : index + 4]) and _extent(row) < width:
+        return True
+    return count * 2 <= width or count == 1 or is_note or (len(row) < width and " " in row[0])
+
+
+def header_names(header: Row, body: Sequence[Row], naming: Naming) -> tuple[str, ...]:
+    """Raises Unreadable, quoting nothing, when the header is really a row of data."""
+    recognised = naming.matches(header)
+    is_foreign = naming.expectation.secretive and naming.known and not recognised
+    is_data = looks_like_data(header) and recognised * 2 < filled(header) and recognised < 2
+    if is_foreign or is_data:
+        raise Unreadable(
+            "it seems to have no header; set source.header: false and declare columns"
+            + (", or list new header names under a column's `from`" if is_foreign else "")
+        )
+    # Past the last name are trailing separators, unless most rows have values there.
+    extents = sorted(min(_extent(row), len(header)) for row in body if any(row))
+    usual = extents[(len(extents) - 1) // 2] if extents else 0
+    return naming.names(header[: max(_extent(header), usual)])
+
+
+def positional_names(
+    positions: tuple[str, ...], rows: Sequence[Row], settings: ReadSettings, naming: Naming
+) -> tuple[str, ...]:
+    if not positions:
+        raise Unreadable("it has no header, so declare its `columns`, in the file's order")
+    is_changes = settings.format == "dms" or _OPERATION in naming.known
+    if is_changes and _OPERATION not in positions and usual_width(rows) == len(positions) + 1:
+        return (_OPERATION, *positions)
+    return positions

@@ -1,0 +1,176 @@
+"""JSON Lines, JSON arrays, and objects that simply follow one another."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import polars as pl
+
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits, nested, records
+from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.header import Naming
+from lake_assets.reading.model import Layout
+from lake_assets.reading.streams import as_text, decoded
+from lake_assets.schema.names import LINE, PROBLEM
+
+Record = tuple[int, Any]
+"""A line number, and the value that starts there or the error that it gave."""
+
+_SPACE = re.compile(r"\s*")
+_SHARE_OF_BLOCK = 4  # Python's objects take several times the room of their text
+
+
+def read(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
+    size = max(1, limits.BLOCK_BYTES // _SHARE_OF_BLOCK)
+    head = next(pieces, b"")
+    is_lines = _is_lines(head)
+    pieces = (p[at : at + size] for p in chain([head], pieces) for at in range(0, len(p), size))
+    del head
+    try:
+        if is_lines:
+            yield from _read_lines(pieces, settings, naming)
+        else:
+            for found in _Document(as_text(pieces)).batches():
+                yield _chunk(found, "json", settings, naming)
+    except RecursionError:
+        limits.check_nesting(limits.MAX_NESTING + 1)
+    except UnicodeEncodeError:
+        raise Unreadable("a \\u escape in it is only half of a character") from None
+
+
+def _is_lines(head: bytes) -> bool:
+    """True when one of the first two lines is a whole object, and no array is open."""
+    lines = head[: limits.SAMPLE_BYTES].lstrip().splitlines()[:2]
+    if not lines or lines[0].startswith(b"[") or b"}{" in lines[0].replace(b" ", b""):
+        return False
+    return any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+
+
+def _read_lines(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
+    line = 1
+    try:
+        for data, _ in records.blocks(pieces, None):
+            chunk, line = parse_lines(data, line, settings, naming)
+            yield chunk
+    except records.RecordTooLong:
+        raise records.too_long(line) from None
+
+
+def parse_lines(
+    data: bytes, first_line: int, settings: ReadSettings, naming: Naming
+) -> tuple[Chunk, int]:
+    """Whole lines as a chunk, and the number of the line that follows them."""
+    decoded(data, first_line)
+    lines = data.splitlines()
+    found: list[Record] = []
+    for number, line in enumerate(lines, first_line):
+        if text := line.strip():
+            try:
+                found.append((number, nested.DECODER.decode(text.decode())))
+            except (ValueError, ArithmeticError) as error:
+                found.append((number, error))
+    return _chunk(found, "jsonl", settings, naming), first_line + len(lines)
+
+
+def _problem(value: object) -> str | None:
+    if isinstance(value, dict):
+        return None
+    if isinstance(value, nested.RepeatedKey):
+        return "an object has the same key twice"
+    return "it is not valid JSON" if isinstance(value, Exception) else "it is not a JSON object"
+
+
+def _chunk(found: list[Record], kind: str, settings: ReadSettings, naming: Naming) -> Chunk:
+    by_key = nested.members([value if isinstance(value, dict) else None for _, value in found])
+    markers = {*settings.null_values, settings.unchanged} - {None}
+    columns, strings = [], set()
+    for name, values in zip(naming.names(list(by_key)), by_key.values(), strict=True):
+        columns.append(nested.to_series(values).alias(name))
+        # A marker among numbers does not make them text.
+        if columns[-1].dtype == pl.String and (
+            not markers or any(isinstance(v, str) and v not in markers for v in values)
+        ):
+            strings.add(name)
+    lines = pl.Series(LINE, [line for line, _ in found], pl.Int64)
+    problems = pl.Series(PROBLEM, [_problem(value) for _, value in found], pl.String)
+    return Chunk(pl.DataFrame([*columns, lines, problems]), Layout(kind), frozenset(strings))
+
+
+class _Document:
+    """The elements of a top-level array, or top-level values, without holding all the text."""
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces = pieces
+        self._text, self._at, self._line = "", 0, 1
+        self._taken = 0
+
+    def batches(self) -> Iterator[list[Record]]:
+        found: list[Record] = []
+        for record in self._records():
+            found.append(record)
+            if self._taken * _SHARE_OF_BLOCK >= limits.BLOCK_BYTES:
+                yield found
+                found, self._taken = [], 0
+        if found:
+            yield found
+
+    def _records(self) -> Iterator[Record]:
+        while start := self._peek():
+            if start != "[":
+                line, value = self._value()
+                if not isinstance(value, dict):
+                    raise self._invalid()
+                yield line, value
+                continue
+            self._at += 1
+            while self._peek() != "]":
+                yield self._value()
+                if (following := self._peek()) == ",":
+                    self._at += 1
+                elif following != "]":
+                    raise self._invalid()
+            self._at += 1
+
+    def _more(self) -> bool:
+        if len(self._text) - self._at > limits.MAX_RECORD_BYTES:
+            raise records.too_long(self._line)
+        piece = next(self._pieces, None)
+        if piece is not None:
+            self._text, self._at = self._text[self._at :] + piece, 0
+        return piece is not None
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._taken += to - self._at
+        self._at = to
+
+    def _peek(self) -> str:
+        """The next character that is not a space; empty at the end."""
+        while True:
+            if spaces := _SPACE.match(self._text, self._at):
+                self._advance(spaces.end())
+            if self._at < len(self._text) or not self._more():
+                return self._text[self._at : self._at + 1]
+
+    def _value(self) -> Record:
+        while True:
+            try:
+                value, end = nested.DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                if self._more():
+                    continue
+                self._advance(max(error.pos, self._at))
+                raise self._invalid() from None
+            except (ValueError, ArithmeticError) as error:
+                raise Unreadable(f"line {self._line}: {_problem(error)}") from None
+            if end < len(self._text) or not self._more():
+                line = self._line
+                self._advance(end)
+                return line, value
+
+    def _invalid(self) -> Unreadable:
+        return Unreadable(f"line {self._line} is not valid JSON; the file may have been cut short")

@@ -1,0 +1,44 @@
+"""Sizes: how much is read at a time, and past what a file is refused."""
+
+from lake_assets.errors import Unreadable
+
+MEGABYTE = 1 << 20
+BLOCK_BYTES = 32 * MEGABYTE
+SMALL_FILE_BYTES = 4 * MEGABYTE
+SAMPLE_BYTES = MEGABYTE
+
+MAX_COLUMNS = 5000
+MAX_NAME_LENGTH = 255
+MAX_RECORD_BYTES = 64 * MEGABYTE
+MAX_NESTING = 32
+MAX_BLOCK_CELLS = 100_000_000
+MAX_WORKBOOK_BYTES = 2048 * MEGABYTE
+MAX_PACKING_RATIO = 250
+ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
+
+
+def check_cells(rows: int, columns: int) -> None:
+    """A few bytes can describe a vast table of nothing."""
+    if rows * columns > MAX_BLOCK_CELLS:
+        raise Unreadable(
+            f"{rows:,} rows of {columns:,} columns, nearly all of them missing, pass the limit of "
+            f"{MAX_BLOCK_CELLS:,} cells a block"
+        )
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise Unreadable(f"its values nest more than {MAX_NESTING} deep, which is the limit")
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > max(ALWAYS_UNPACKED_BYTES, packed * MAX_PACKING_RATIO):
+        raise Unreadable(
+            f"it unpacks to more than {MAX_PACKING_RATIO} times its size, which is the limit; "
+            "send it uncompressed"
+        )

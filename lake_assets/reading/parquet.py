@@ -1,0 +1,83 @@
+"""Parquet files, a batch of rows at a time."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import polars as pl
+
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits
+from lake_assets.reading.chunk import Chunk, with_lines
+from lake_assets.reading.header import Naming
+from lake_assets.reading.model import Layout
+from lake_assets.reading.native import to_lake_types
+
+_BYTES_A_CELL = 8
+
+
+class _Watched(io.RawIOBase):
+    """Remembers a failure of the disk or bucket, which Arrow reports as it does a damaged file."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.failure: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._stream.read(size)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+
+def read(stream: BinaryIO, settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
+    """A row's line is its number in the file."""
+    line = 1
+    for frame in _frames(stream, naming):
+        frame = pl.DataFrame([to_lake_types(series, settings.timezone) for series in frame])
+        strings = frozenset(name for name, dtype in frame.schema.items() if dtype == pl.String)
+        yield Chunk(with_lines(frame, line), Layout("parquet"), strings)
+        line += frame.height
+
+
+def _frames(stream: BinaryIO, naming: Naming) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    watched = _Watched(stream)
+    try:
+        file = pq.ParquetFile(
+            watched,
+            buffer_size=limits.MEGABYTE,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # as nanoseconds, the year 9999 would wrap around
+            arrow_extensions_enabled=False,
+        )
+        schema, metadata = file.schema_arrow, file.metadata
+        names = list(naming.names(schema.names))
+        if not metadata.num_rows:
+            yield pl.DataFrame(schema.empty_table().rename_columns(names))
+            return
+        stored = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        row_bytes = max(stored // metadata.num_rows, _BYTES_A_CELL * metadata.num_columns, 1)
+        for batch in file.iter_batches(max(1, limits.BLOCK_BYTES // row_bytes)):
+            batch.validate(full=True)
+            yield pl.DataFrame(batch.rename_columns(names))
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ):
+        if watched.failure:
+            raise watched.failure from None
+        raise Unreadable("the Parquet file is cut short or damaged; ask for it again") from None

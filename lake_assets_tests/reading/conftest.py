@@ -1,0 +1,17 @@
+import pytest
+
+from lake_assets.reading import limits
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes a file of a few hundred bytes take the path of a large one."""
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 128)
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", 128)
+    monkeypatch.setattr(limits, "SMALL_FILE_BYTES", 0)
+
+
+@pytest.fixture(params=["small", "large"])
+def either_path(request):
+    if request.param == "large":
+        request.getfixturevalue("tiny_blocks")
