@@ -71,7 +71,7 @@ class Typing:
         columns, problems = [], []
         for name, plan in self._plans.items():
             raw = self._raw.get(name)
-            if raw is None:
+            if raw is None or raw.null_count() == len(raw):
                 columns.append(pl.Series(name, dtype=to_polars(plan.cast.type)).clear(frame.height))
                 continue
             typed, failed = self._typed(raw, plan.cast)
@@ -131,8 +131,6 @@ def _plain(series: pl.Series, plan: Plan, settings: ReadSettings) -> pl.Expr | N
 
 
 def _parse(text: pl.Series, cast: Cast, settings: ReadSettings) -> pl.Series:
-    if text.is_empty():
-        return pl.Series(dtype=to_polars(cast.type))
     if types.is_numeric(cast.type):
         return numbers.parse(text, cast.type, cast.mark)
     if cast.type == "boolean":

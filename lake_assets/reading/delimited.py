@@ -28,16 +28,14 @@ def parse(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame,
 
 def _read(data: bytes, dialect: Dialect, quoted: bool) -> pl.DataFrame:
     spare = (f"#{position}" for position in range(len(dialect.names), dialect.width))
-    # The added line keeps Polars from taking data for a byte-order mark or a compressed stream.
+    # The added row keeps Polars from taking data for a byte-order mark or a compressed stream.
     return pl.read_csv(
-        b"-\n" + data,
-        skip_lines=1,
+        dialect.delimiter.encode() * (dialect.width - 1) + b"\n" + data,
         has_header=False,
         schema=dict.fromkeys((*dialect.names, *spare), pl.String),
         separator=dialect.delimiter,
         quote_char='"' if quoted else None,
-        raise_if_empty=False,
-    )
+    )[1:]
 
 
 def _regular_field(delimiter: str) -> str:
