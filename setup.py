@@ -22,6 +22,7 @@ setup(
         "deltalake>=1.8",
         "duckdb>=2.0",
         "fastexcel>=0.22",
+        "filelock>=3.16",
         "lark>=1.2",
         "numpy>=2",
         "polars>=2.2",

@@ -1,1 +1,25 @@
 """Lake Assets: files in, checked and masked tables out, exactly once."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lake_assets.checking import check
+    from lake_assets.defs.build import build_definitions
+    from lake_assets.defs.resources import GlueResource, SnsResource
+
+__all__ = ["GlueResource", "SnsResource", "build_definitions", "check"]
+
+# Imported on first use: `check` needs no Dagster, and the command line needs neither.
+_MODULES = {
+    "check": "checking",
+    "build_definitions": "defs.build",
+    "GlueResource": "defs.resources",
+    "SnsResource": "defs.resources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -49,3 +49,11 @@ def bucket(aws_client, unique_name):
     """The name of a new, empty bucket."""
     aws_client("s3").create_bucket(Bucket=unique_name)
     return unique_name
+
+
+@pytest.fixture
+def box(tmp_path):
+    """An empty local project."""
+    from lake_assets_tests.sandbox import Sandbox
+
+    return Sandbox(tmp_path / "project")

@@ -89,7 +89,7 @@ def add(session: Session, path: str, name: str | None) -> None:
     Example:
       lake catalog add s3://acme/delta/clicks --name web.clicks
     """
-    from lake_assets.pipeline.register import register_delta
+    from lake_assets.pipeline.external_table import register_delta
 
     location = os.path.abspath(path) if os.path.exists(path) else path
     table, reader_version = register_delta(session.services, location, name)

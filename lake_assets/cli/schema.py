@@ -114,7 +114,7 @@ def ddl(session: Session, feed: str | None, table: str | None, dialect: str) -> 
     Example:
       lake schema ddl orders --dialect redshift
     """
-    database, name = _table_name(session, feed, table, suffix="")
+    database, name = _table_name(session, feed, table, crawled=False)
     if (current := session.services.catalog.current(database, name)) is None:
         raise _unknown(session, feed, f"{database}.{name}")
     sql = _create_table(current.table, dialect)
@@ -165,16 +165,17 @@ def _create_table(table: "Table", dialect: str) -> str:
 
 
 def _table_name(
-    session: Session, feed: str | None, table: str | None, suffix: str = "_raw"
+    session: Session, feed: str | None, table: str | None, crawled: bool = True
 ) -> tuple[str, str]:
-    """A feed stands for its crawled table, or with no `suffix` for its Delta table."""
+    """A feed stands for its crawled table, or else for its Delta table."""
     if feed and not table:
         if feed not in (names := session.project.feed_names):
             hint = (
                 f" For a table, write --table {feed}" if "." in feed else did_you_mean(feed, names)
             )
             raise ConfigError(f"There is no feed {feed}.{hint}")
-        return session.project.settings.catalog.database + suffix, feed
+        catalog = session.project.settings.catalog
+        return catalog.raw_database if crawled else catalog.database, feed
     database, _, name = (table or "").partition(".")
     if feed or not (database and name):
         raise ConfigError("Name either a feed or --table DATABASE.TABLE.")

@@ -4,7 +4,10 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +27,14 @@ _COLOURS = {"loaded": "green", "held": "red", "pending": "yellow", "PASS": "gree
 def printable(value: object) -> str:
     """A file name or a cell must not be able to steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def _json_value(value: object) -> object:
+    if isinstance(value, Decimal):  # a number, unless a JSON reader would lose digits of it
+        if value == value.to_integral_value():
+            return int(value)
+        return float(value) if Decimal(str(float(value))) == value else str(value)
+    return value.isoformat() if isinstance(value, date) else str(value)
 
 
 class Session:
@@ -52,11 +63,31 @@ class Session:
     def emit(self, document: object) -> None:
         """With `--json`, the one thing on standard output."""
         if self.json:
-            click.echo(json.dumps(document, default=str))
+            click.echo(json.dumps(document, default=_json_value))
             click.get_current_context().meta["emitted"] = True
 
     def say(self, text: str = "", colour: str | None = None, bold: bool = False) -> None:
         click.secho(printable(text), err=self.json, fg=colour, bold=bold or None)
+
+    def warn(self, text: str) -> None:
+        click.secho(printable(text), err=True, fg="red")
+
+    @contextmanager
+    def progress(self, text: str) -> Iterator[None]:
+        if not sys.stderr.isatty():
+            yield
+            return
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+        )
+        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+            progress.add_task(printable(text), total=None)
+            yield
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         cells = [["" if cell is None else printable(cell) for cell in row] for row in rows]

@@ -69,7 +69,7 @@ class ColumnSettings(Settings):
 
     type: Annotated[str, AfterValidator(canonical)] | None = None
     """A Glue type name. A value that will not cast whole makes a bad row."""
-    aliases: ColumnNames = Field((), alias="from")
+    aliases: ColumnNames = Field(default=(), alias="from")
     """Other headers that mean this column."""
     required: bool = True
     """`false`: its absence is no drift."""
@@ -136,7 +136,7 @@ class FeedSettings(Settings):
     """An alias for rules, and the feed or file that it stands for."""
     on_failure: Literal["hold", "quarantine"] = "hold"
     """Whether bad rows hold their delivery, or are set aside while the rest load."""
-    quarantine_limit: float = Field(0.5, ge=0, le=1)
+    quarantine_limit: float = Field(default=0.5, ge=0, le=1)
     """A larger share of bad rows holds the delivery."""
     drift: Annotated[DriftPolicy, BeforeValidator(_whole_policy)] = Field(
         default_factory=DriftPolicy

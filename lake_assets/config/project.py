@@ -51,6 +51,10 @@ class CatalogSettings(Settings):
     database: str = "lake"
     """Delta tables go here, and crawled tables in `<database>_raw`."""
 
+    @property
+    def raw_database(self) -> str:
+        return f"{self.database}_raw"
+
 
 class Watch(Settings):
     """A Glue table that something else maintains, watched for drift."""
@@ -61,7 +65,7 @@ class Watch(Settings):
     """A crawler to run first."""
     cron: Schedule = "0 * * * *"
     """When to look."""
-    keep: int | None = Field(None, ge=1)
+    keep: int | None = Field(default=None, ge=1)
     """Prune the table's versions to this many."""
 
 
@@ -125,7 +129,7 @@ class WarehouseSettings(Typed):
     """A programmatic access token or password, in place of a key."""
     database: str | None = None
     """The Snowflake database."""
-    schema_name: str | None = Field(None, alias="schema")
+    schema_name: str | None = Field(default=None, alias="schema")
     """The Snowflake schema."""
     role: str | None = None
     """By default the user's."""

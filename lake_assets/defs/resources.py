@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from lake_assets.config.loading import Project
+from lake_assets.pipeline.lane import Lane
 from lake_assets.services.alerts import Alert
 from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
@@ -25,6 +26,7 @@ class LakeResource(dg.ConfigurableResource):
 
     project_dir: str = Field(description="The folder that holds `feeds/`.")
     env: str | None = Field(None, description="Reads `lake.<env>.yaml` in place of `lake.yaml`.")
+    _lanes: dict[str, Lane] = PrivateAttr(default_factory=dict)
 
     def services(self) -> Services:
         """Reads the project again, so that an edited feed file needs no reload."""
@@ -34,6 +36,19 @@ class LakeResource(dg.ConfigurableResource):
             snowflake=partial(_snowflake_connection, project),
         )
         return Services(project, connectors)
+
+    def lane(self, feed: str) -> Lane:
+        """Kept for the length of a run, so that its steps read the ledger once."""
+        if feed not in self._lanes:
+            services = (
+                next((lane.services for lane in self._lanes.values()), None) or self.services()
+            )
+            self._lanes[feed] = Lane(services.project.feed(feed), services)
+        self._lanes[feed].refresh()
+        return self._lanes[feed]
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        self._lanes = {}
 
 
 def _aws_client(aws: Aws, service: str) -> Any:

@@ -40,8 +40,8 @@ def feeds_and_faults(project: Project) -> tuple[list[Feed], list[Finding]]:
 
 
 def glue_databases(project: Project) -> tuple[str, str]:
-    database = project.settings.catalog.database
-    return database, f"{database}_raw"
+    catalog = project.settings.catalog
+    return catalog.database, catalog.raw_database
 
 
 def provision(services: Services) -> Iterator[Finding]:

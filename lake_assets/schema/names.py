@@ -38,7 +38,6 @@ def normalise(name: str) -> str:
     return f"source{snake}" if snake in RESERVED else snake
 
 
-def natural_key(name: str) -> tuple[str | int, ...]:
-    """Sorts `file2` before `file10`."""
-    pieces = re.split(r"([0-9]+)", name)
-    return tuple(int(piece) if i % 2 else piece.lower() for i, piece in enumerate(pieces))
+def natural_key(name: str) -> str:
+    """Text that sorts `file2` before `file10`: each number is led by its length."""
+    return re.sub(r"0*([0-9]+)", lambda number: f"{len(number[1]):03}{number[1]}", name.lower())

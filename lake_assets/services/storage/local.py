@@ -88,6 +88,7 @@ class LocalStore:
             except OSError:  # another device, or a file system without links
                 _fill(draft, stream)
             else:
+                os.utime(link)  # or a vacuum would take it for an old, abandoned file
                 os.fsync(stream.fileno())
                 link.replace(draft)
             draft.replace(path)

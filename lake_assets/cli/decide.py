@@ -1,0 +1,175 @@
+"""Decisions: each shows what would change, is recorded, and ends by running the feed."""
+
+import getpass
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lake_assets.cli.overview import MOST_LISTED, Overview
+from lake_assets.cli.run import run_lanes
+from lake_assets.cli.session import Session, pass_session
+
+if TYPE_CHECKING:
+    from lake_assets.pipeline.decide import Proposal
+    from lake_assets.pipeline.lane import Lane
+
+
+def decision(command: Callable[..., Any]) -> click.Command:
+    command = click.option("--reason", help="Why; it is recorded with the decision.")(
+        pass_session(command)
+    )
+    command = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")(command)
+    return click.command()(command)
+
+
+def _decide(
+    session: Session,
+    feed: str,
+    propose: Callable[["Lane"], "Proposal"],
+    yes: bool,
+    reason: str | None,
+    then_run: bool = True,
+) -> None:
+    from lake_assets.pipeline.decide import carry_out
+    from lake_assets.pipeline.steps import without_data_in_errors
+
+    lane = session.lane(feed)
+    with without_data_in_errors(lane):
+        proposal = propose(lane)
+    if proposal.entry.deliveries or proposal.entry.rewrite:
+        shown = proposal.lines[: 5 * MOST_LISTED]
+        session.say("\n".join(shown + ["..."] * (len(shown) < len(proposal.lines))))
+        session.confirm(f"{proposal.action.capitalize()}?", yes)
+        with without_data_in_errors(lane):
+            carry_out(lane, proposal, _user(), reason)
+        session.say()
+    else:
+        session.say(f"{feed} has nothing to {proposal.action}.")
+    if not then_run:
+        from lake_assets.pipeline.status import feed_status
+
+        session.emit({"feeds": {feed: feed_status(lane, lane.state)}})
+        return
+    code = run_lanes(session, [lane], Overview())
+    if proposal.afterword:
+        session.say("\n".join(proposal.afterword))
+    raise SystemExit(code)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if any(text.count("=") != 1 for text in texts):
+        raise click.BadParameter("write it as NEW=OLD")
+    return {new: old for new, _, old in (text.partition("=") for text in texts)}
+
+
+@decision
+@click.argument("feed")
+@click.argument("file", required=False)
+@click.option(
+    "--rename",
+    "renames",
+    multiple=True,
+    metavar="NEW=OLD",
+    callback=_pairs,
+    help="Load the column NEW as OLD, from now on.",
+)
+def approve(
+    session: Session, feed: str, file: str | None, renames: dict[str, str], **options: Any
+) -> None:
+    """Show what would change, then accept a held delivery (with no FILE, all).
+
+    \b
+    Example:
+      lake approve orders b.csv --rename client_id=customer_id
+    """
+    from lake_assets.pipeline.decide import propose_approval
+
+    _decide(session, feed, lambda lane: propose_approval(lane, file, renames), **options)
+
+
+@decision
+@click.argument("feed")
+@click.argument("file", required=False)
+def reject(session: Session, feed: str, file: str | None, **options: Any) -> None:
+    """Give a held delivery up (with no FILE, all).
+
+    \b
+    Example:
+      lake reject orders b.csv --reason "the sender will resend"
+    """
+    from lake_assets.pipeline.decide import propose_rejection
+
+    _decide(session, feed, lambda lane: propose_rejection(lane, file), **options)
+
+
+@decision
+@click.argument("feed")
+def retry(session: Session, feed: str, reason: str | None, **_: bool) -> None:
+    """Judge held deliveries and quarantined rows again, under today's feed file.
+
+    \b
+    Example:
+      lake retry orders
+    """
+    from lake_assets.pipeline.decide import propose_retry
+
+    # Only what passes is loaded, so there is nothing to ask.
+    _decide(session, feed, propose_retry, yes=True, reason=reason)
+
+
+@decision
+@click.argument("feed")
+@click.option("--before", required=True, metavar="NAME", help="The first name that is not skipped.")
+def skip(session: Session, feed: str, before: str, reason: str | None, **_: bool) -> None:
+    """Mark old files as done, without loading them.
+
+    \b
+    Example:
+      lake skip orders --before 2024-01-01.csv
+    """
+    from lake_assets.pipeline.decide import propose_skip
+
+    _decide(session, feed, lambda lane: propose_skip(lane, before), True, reason, then_run=False)
+
+
+@decision
+@click.argument("feed")
+@click.argument("file")
+def unload(session: Session, feed: str, file: str, **options: Any) -> None:
+    """Undo a loaded delivery, as if it had never come.
+
+    \b
+    Example:
+      lake unload orders b.csv --reason "sent in error"
+    """
+    from lake_assets.pipeline.decide import propose_unload
+
+    _decide(session, feed, lambda lane: propose_unload(lane, file), **options)
+
+
+@decision
+@click.argument("feed")
+@click.option(
+    "--tables", is_flag=True, help="Only Delta and the warehouse, from the curated files."
+)
+def rebuild(session: Session, feed: str, tables: bool, reason: str | None, yes: bool) -> None:
+    """Make the tables again from the raw files and the recorded decisions.
+
+    \b
+    Example:
+      lake rebuild orders
+    """
+    from lake_assets.pipeline.rebuild import propose_rebuild, propose_table_rebuild
+
+    # Nothing is lost by it, so a script need not confirm.
+    yes = yes or not sys.stdin.isatty()
+    _decide(session, feed, propose_table_rebuild if tables else propose_rebuild, yes, reason)

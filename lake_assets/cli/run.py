@@ -1,0 +1,124 @@
+"""`lake run` and `lake maintain`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from lake_assets.cli.overview import Overview
+from lake_assets.cli.session import Session, pass_session
+from lake_assets.errors import LakeError
+
+if TYPE_CHECKING:
+    from lake_assets.pipeline.lane import Lane
+
+
+@click.command()
+@click.argument("feeds", nargs=-1, metavar="[FEED]...")
+@click.option("--dry-run", is_flag=True, help="Only judge: record and load nothing.")
+@pass_session
+def run(session: Session, feeds: tuple[str, ...], dry_run: bool) -> None:
+    """Take everything that waits as far as it can go.
+
+    \b
+    Example:
+      lake run orders --dry-run
+    """
+    sound, broken = session.project.feeds(feeds)
+    overview = Overview(errors=list(broken.items()))
+    lanes = [session.lane(feed.name) for feed in sound]
+    raise SystemExit((rehearse_lanes if dry_run else run_lanes)(session, lanes, overview))
+
+
+@contextmanager
+def stops_only(lane: "Lane", overview: Overview) -> Iterator[None]:
+    try:
+        yield
+    except LakeError as error:
+        if (lane.name, str(error)) not in [(name, str(seen)) for name, seen in overview.errors]:
+            overview.errors.append((lane.name, error))
+
+
+def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
+    """Dagster is imported only if something waits. Returns the exit code."""
+    from lake_assets.pipeline.announce import announce
+    from lake_assets.pipeline.backlog import in_waves, waits
+    from lake_assets.pipeline.freshness import alert_if_late
+    from lake_assets.pipeline.status import feed_status
+
+    before, busy = {}, []
+    for lane in lanes:
+        with stops_only(lane, overview):
+            before[lane.name] = dict(lane.state.deliveries)
+            busy += [lane] if waits(lane) else []
+    for wave in in_waves(busy):
+        with session.progress(f"Loading {', '.join(lane.name for lane in wave)}"):
+            from lake_assets.defs.launch import launch
+
+            overview.errors += launch(session.project, [lane.feed for lane in wave])
+    listed = {}
+    for lane in (lane for lane in lanes if lane.name in before):
+        with stops_only(lane, overview):
+            if lane in busy:
+                lane.refresh()
+            now = lane.state.deliveries
+            listed[lane.name] = {id for id, d in now.items() if before[lane.name].get(id) is not d}
+            overview.feeds[lane.name] = feed_status(lane, lane.state)
+            if lane in busy:
+                announce(lane)
+            alert_if_late(lane)
+    overview.print(session, dict(listed))
+    return overview.error_code or int(overview.holds_something)
+
+
+def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
+    from lake_assets.pipeline.arrival import list_source
+    from lake_assets.pipeline.curate import rehearse
+    from lake_assets.pipeline.status import feed_status
+    from lake_assets.pipeline.steps import without_data_in_errors
+
+    listed = {}
+    for lane in lanes:
+        with stops_only(lane, overview), without_data_in_errors(lane), session.progress(lane.name):
+            state, known = (
+                rehearse(lane, lane.state, list_source(lane).arrivals),
+                lane.state.deliveries,
+            )
+            listed[lane.name] = {id for id, d in state.deliveries.items() if known.get(id) != d}
+            overview.feeds[lane.name] = feed_status(lane, state)
+    overview.print(session, dict(listed))
+    session.say("This was a dry run: nothing was recorded or loaded.")
+    return overview.error_code or int(overview.holds_something)
+
+
+@click.command()
+@click.argument("feeds", nargs=-1, metavar="[FEED]...")
+@pass_session
+def maintain(session: Session, feeds: tuple[str, ...]) -> None:
+    """Compact and vacuum the Delta tables, and reconcile them with the ledger.
+
+    \b
+    Example:
+      lake maintain orders
+    """
+    from lake_assets.errors import DataError
+    from lake_assets.pipeline import maintain as housekeeping
+
+    sound, broken = session.project.feeds(feeds)
+    overview, reports = Overview(errors=list(broken.items())), {}
+    for lane in (session.lane(feed.name) for feed in sound):
+        with stops_only(lane, overview):
+            with session.progress(f"Maintaining {lane.name}"):
+                reports[lane.name] = report = housekeeping.maintain(lane)
+            overview.errors += [(lane.name, DataError(fault)) for fault in report.faults]
+            session.say(
+                f"{lane.name}: {report.compacted:,} small files compacted, {report.vacuumed:,} old "
+                f"and {report.staging_removed:,} staged files removed"
+            )
+    housekeeping.sweep_unfinished(session.services)
+    session.emit({"feeds": {name: asdict(report) for name, report in reports.items()}})
+    for _, error in overview.errors:
+        session.warn(str(error))
+    raise SystemExit(overview.error_code)

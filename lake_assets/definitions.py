@@ -1,0 +1,14 @@
+"""The code location that `workspace.yaml` and `lake dev` load."""
+
+import os
+
+import dagster as dg
+
+from lake_assets.defs.build import build_definitions
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    return build_definitions(
+        os.environ.get("LAKE_PROJECT", "."), os.environ.get("LAKE_ENV") or None
+    )

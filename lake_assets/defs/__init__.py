@@ -1,0 +1,1 @@
+"""Dagster assets, checks, sensors and jobs: a thin layer over the pipeline."""

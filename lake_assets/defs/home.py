@@ -1,0 +1,32 @@
+"""Where Dagster keeps a project's runs, so that `lake run` and `lake dev` see the same ones."""
+
+import os
+from pathlib import Path
+
+from lake_assets.config.loading import Project
+from lake_assets.services.disk import disk_errors
+
+SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+run_coordinator:
+  module: dagster.core.run_coordinator
+  class: QueuedRunCoordinator
+  config:
+    dequeue_interval_seconds: 1
+"""
+
+
+def dagster_home(project: Project) -> Path:
+    if chosen := project.environment.get("DAGSTER_HOME"):
+        return Path(chosen).expanduser()
+    home = project.root / ".lake" / (f"dagster.{project.env}" if project.env else "dagster")
+    if not (home / "dagster.yaml").exists():
+        with disk_errors("write", home):
+            home.mkdir(parents=True, exist_ok=True)
+            draft = home / f"dagster.{os.getpid()}"
+            draft.write_text(SETTINGS)
+            draft.replace(home / "dagster.yaml")
+    return home

@@ -1,0 +1,97 @@
+"""Decisions and housekeeping, as jobs. After a decision, the feed's sensor finishes the work."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import dagster as dg
+from pydantic import Field
+
+from lake_assets.defs.assets import known_failures
+from lake_assets.defs.resources import LakeResource
+from lake_assets.errors import LakeError
+from lake_assets.pipeline import decide
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.maintain import maintain, sweep_unfinished
+from lake_assets.pipeline.steps import without_data_in_errors
+
+
+class RetryConfig(dg.Config):
+    feed: str
+    reason: str = Field("", description="Recorded with the decision.")
+
+
+class RejectConfig(RetryConfig):
+    file: str = Field("", description="A name, or `#id` for just that version. Empty: all held.")
+
+
+class ApproveConfig(RejectConfig):
+    rename: dict[str, str] = Field({}, description="A new column name, and the old one.")
+
+
+def _decide(
+    context: dg.OpExecutionContext,
+    config: RetryConfig,
+    lake: LakeResource,
+    propose: Callable[[Lane], decide.Proposal],
+) -> None:
+    with known_failures(), without_data_in_errors(lane := lake.lane(config.feed)):
+        proposal = propose(lane)
+        context.log.info("\n".join([*proposal.lines, *proposal.afterword]) or "Nothing is held.")
+        if proposal.entry.deliveries:
+            by = context.run.tags.get("user", f"Dagster run {context.run.run_id[:8]}")
+            decide.carry_out(lane, proposal, by, config.reason or None)
+
+
+@dg.op
+def approve_delivery(
+    context: dg.OpExecutionContext, config: ApproveConfig, lake: LakeResource
+) -> None:
+    _decide(
+        context,
+        config,
+        lake,
+        lambda lane: decide.propose_approval(lane, config.file or None, config.rename),
+    )
+
+
+@dg.op
+def reject_delivery(
+    context: dg.OpExecutionContext, config: RejectConfig, lake: LakeResource
+) -> None:
+    _decide(context, config, lake, lambda lane: decide.propose_rejection(lane, config.file or None))
+
+
+@dg.op
+def retry_feed(context: dg.OpExecutionContext, config: RetryConfig, lake: LakeResource) -> None:
+    _decide(context, config, lake, decide.propose_retry)
+
+
+@dg.op
+def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    services, faults = lake.services(), []
+    for feed in services.project.feeds()[0]:
+        try:
+            report = maintain(Lane(feed, services))
+            context.log.info(f"{feed.name}: {asdict(report)}")
+            faults += report.faults
+        except LakeError as error:
+            faults.append(str(error))
+    sweep_unfinished(services)
+    if faults:
+        raise dg.Failure("\n".join(faults), allow_retries=False)
+
+
+def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
+    @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
+    def job() -> None:
+        op()
+
+    return job
+
+
+DECISION_JOBS = [
+    _job("approve", approve_delivery, "Load a held delivery despite the reasons that hold it."),
+    _job("reject", reject_delivery, "Give a held delivery up."),
+    _job("retry", retry_feed, "Judge held deliveries and quarantined rows again."),
+]
+MAINTAIN_JOB = _job("maintain", maintain_feeds, "Compact, checkpoint, vacuum and reconcile.")

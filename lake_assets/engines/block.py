@@ -1,0 +1,292 @@
+"""One pass over a block of typed rows: derive, filter, measure, mask and stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import polars as pl
+
+from lake_assets.config.feed import OP, FeedSettings
+from lake_assets.engines.files import DataFile
+from lake_assets.engines.parquet import Writer, rows_by_delivery
+from lake_assets.errors import DataError
+from lake_assets.privacy.detect import suspect_cells, suspect_names
+from lake_assets.privacy.masks import REDACTED, apply_masks, masked_types
+from lake_assets.quality.plan import Partial, Plan
+from lake_assets.quality.ruleset import Ruleset
+from lake_assets.reading.model import Expectation
+from lake_assets.schema.dtypes import TIMESTAMP, to_polars
+from lake_assets.schema.names import (
+    DELIVERY,
+    EXEMPT,
+    FILE,
+    LINE,
+    LOADED_AT,
+    PROBLEM,
+    REASONS,
+    ROW,
+    UNCHANGED,
+)
+from lake_assets.schema.types import is_nested, is_numeric
+
+KEEP = "#keep"
+OFFSET = "#offset"
+EXAMPLES = 3
+SHORTEST_PERSONAL_NUMBER = 1_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a block needs to know of its feed and batch."""
+
+    settings: FeedSettings
+    ruleset: Ruleset | None
+    expectation: Expectation
+    writer: Writer
+    files: Mapping[int, str]
+    loaded_at: Mapping[int, datetime]
+    snapshots: frozenset[int]
+    ignore_added: bool
+    mask_key: bytes | None = field(repr=False)
+
+
+@dataclass
+class Notes:
+    """What a delivery's rows showed, apart from the rules."""
+
+    filtered: int = 0
+    bad: int = 0
+    examples: list[tuple[int, str]] = field(default_factory=list)
+    """The line and problem of the first bad rows."""
+    measured_bad: list[int] = field(default_factory=list)
+    """Bad rows that the rules saw, and so may refuse as well."""
+    suspects: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+
+    def add(self, later: "Notes") -> None:
+        self.filtered += later.filtered
+        self.bad += later.bad
+        self.examples = (self.examples + later.examples)[:EXAMPLES]
+        self.measured_bad += later.measured_bad
+        self.suspects |= later.suspects
+        self.error = self.error or later.error
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block's masked rows, staged until the verdict."""
+
+    types: Mapping[str, str]
+    good: DataFile | None
+    bad: DataFile | None
+    lines: pl.DataFrame
+    """Each row from which `_line` is `_row` plus another offset."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    notes: dict[int, Notes]
+    partial: Partial | None = None
+    part: Part | None = None
+
+
+class BlockPass:
+    """Built once for a set of column types, then called for each block."""
+
+    def __init__(self, recipe: Recipe, read_as: Mapping[str, str]) -> None:
+        self.recipe = recipe
+        settings, known = recipe.settings, recipe.expectation.known
+        self.ignored = {name for name in read_as if recipe.ignore_added and name not in known}
+        self.columns = dict(read_as) | ({OP: "string"} if settings.load == "cdc" else {})
+        self.first_column = next(iter(read_as), None)
+        self.error: str | None = None
+        self._prepare_sql()
+        kept = {name: kind for name, kind in self.columns.items() if name not in self.ignored}
+        self.types = masked_types(kept, settings.masks)
+        self.unmasked = {name: kind for name, kind in kept.items() if name not in settings.mask}
+        self.suspects = suspect_names(self.unmasked)
+        self.missing_masked = missing_masked_columns(settings, self.columns)
+        self.plan = None
+        if recipe.ruleset:
+            self.plan = Plan(
+                recipe.ruleset,
+                self.columns,
+                aliases=recipe.expectation.aliases,
+                secret=frozenset(settings.masks).union(
+                    suspect_names({n: k for n, k in self.columns.items() if n not in settings.mask})
+                ),
+                row_mode=settings.composite_rules == "row",
+            )
+
+    def _prepare_sql(self) -> None:
+        settings, expectation = self.recipe.settings, self.recipe.expectation
+        expressions = settings.derive | ({KEEP: settings.where} if settings.where else {})
+        self.sql = None
+        if not expressions:
+            return
+        from lake_assets.quality.row_sql import RowSql
+
+        # An optional column that this file lacks is NULL to `derive` and `where`.
+        typed = {**dict.fromkeys(expectation.known, "string"), **expectation.agreed}
+        self.absent = {
+            name: expectation.declared.get(name, kind)
+            for name, kind in typed.items()
+            if name not in self.columns and name not in expressions
+        }
+        try:
+            self.sql = RowSql(expressions, self.columns | self.absent, expectation.aliases)
+        except DataError as error:
+            self.error = f"`derive` or `where` cannot be computed: {error}"
+            return
+        self.columns |= {name: self.sql.types[name] for name in settings.derive}
+        if self.sql.types.get(KEEP, "boolean") != "boolean":
+            self.sql, self.error = None, "`where` does not give true or false"
+
+    def __call__(self, block: pl.DataFrame) -> Outcome:
+        notes = {id: Notes() for id in rows_by_delivery(block)}
+        block = self._read_operations(block).with_columns(self._exempt().alias(EXEMPT))
+        if self.sql:
+            block = self._derive_and_filter(block, notes)
+        partial = self.plan.measure(block) if self.plan else None
+        block = self._refuse_unplaceable(block)
+        textual = [n for n, kind in self.unmasked.items() if kind == "string" or is_nested(kind)]
+        for id, suspects in suspect_cells(block, textual).items():
+            notes[id].suspects |= suspects
+        self._note_bad_rows(block, notes)
+        if self.error or self.suspects or self.missing_masked:
+            return Outcome(notes, partial)
+        if withheld := [id for id, note in notes.items() if note.suspects or note.error]:
+            block = block.filter(~pl.col(DELIVERY).is_in(withheld))
+        return Outcome(notes, partial, self._stage(block) if block.height else None)
+
+    def _read_operations(self, block: pl.DataFrame) -> pl.DataFrame:
+        if self.recipe.settings.load != "cdc":
+            return block
+        if OP not in block.columns:
+            return block.with_columns(pl.lit("I").alias(OP))
+        words = {"INSERT": "I", "UPDATE": "U", "DELETE": "D"}
+        op = pl.col(OP).cast(pl.String).str.strip_chars().str.to_uppercase().replace(words)
+        block = block.with_columns(op.alias(OP))
+        unknown = ~pl.col(OP).is_in(["I", "U", "D"]).fill_null(False)
+        return _refuse(block, unknown, "op is not I, U or D")
+
+    def _is_delete(self) -> pl.Expr:
+        if self.recipe.settings.load != "cdc":
+            return pl.lit(False)
+        return pl.col(OP).eq_missing("D")
+
+    def _exempt(self) -> pl.Expr:
+        return pl.col(PROBLEM).is_not_null() | self._is_delete()
+
+    def _derive_and_filter(self, block: pl.DataFrame, notes: dict[int, Notes]) -> pl.DataFrame:
+        assert self.sql
+        absent = [pl.lit(None, to_polars(kind)).alias(name) for name, kind in self.absent.items()]
+        try:
+            block = self.sql.apply(block.with_columns(absent)).drop(self.absent)
+        except DataError as error:
+            if len(notes) > 1:
+                raise  # whose rows are at fault shows only when each is read alone
+            for note in notes.values():
+                note.error = f"`derive` or `where` cannot be computed: {error}"
+            derived = self.sql.types.items()
+            return block.clear().with_columns(
+                pl.lit(None, to_polars(t)).alias(n) for n, t in derived
+            )
+        if KEEP not in block.columns:
+            return block
+        # A bad row or a bare delete has too little in it for `where` to judge.
+        keep = block[KEEP].fill_null(False) | block[EXEMPT]
+        for id, rows in rows_by_delivery(block.select(DELIVERY).filter(~keep)).items():
+            notes[id].filtered = rows
+        return block.filter(keep)
+
+    def _refuse_unplaceable(self, block: pl.DataFrame) -> pl.DataFrame:
+        settings = self.recipe.settings
+        for column in settings.key if settings.keyed else ():
+            if column in block.columns and block[column].has_nulls():
+                block = _refuse(block, pl.col(column).is_null(), f"the key {column} is NULL")
+        if (column := settings.order_by or "") in block.columns and block[column].has_nulls():
+            needs_none = self._is_delete() | pl.col(DELIVERY).is_in(list(self.recipe.snapshots))
+            block = _refuse(block, pl.col(column).is_null() & ~needs_none, f"{column} is NULL")
+        return block
+
+    def _note_bad_rows(self, block: pl.DataFrame, notes: dict[int, Notes]) -> None:
+        if block[PROBLEM].null_count() == block.height:
+            return
+        bad = block.select(DELIVERY, ROW, LINE, PROBLEM, EXEMPT).drop_nulls(PROBLEM)
+        firsts = bad.group_by(DELIVERY).agg(
+            pl.len(), pl.col(LINE, PROBLEM).head(EXAMPLES), pl.col(ROW).filter(~pl.col(EXEMPT))
+        )
+        for id, count, lines, problems, measured in firsts.iter_rows():
+            notes[id].measured_bad = measured
+            notes[id].bad, notes[id].examples = count, list(zip(lines, problems, strict=True))
+
+    def _stage(self, block: pl.DataFrame) -> Part:
+        recipe, settings = self.recipe, self.recipe.settings
+        offsets = block.select(DELIVERY, ROW, (pl.col(LINE) - pl.col(ROW)).alias(OFFSET))
+        steps = pl.any_horizontal(
+            pl.col(c).ne_missing(pl.col(c).shift()) for c in (DELIVERY, OFFSET)
+        )
+        ids = list(rows_by_delivery(block))
+        masked = apply_masks(block, settings.masks, recipe.mask_key).with_columns(
+            _by_delivery(ids, recipe.files, pl.String()).alias(FILE),
+            _by_delivery(ids, recipe.loaded_at, TIMESTAMP).alias(LOADED_AT),
+            # Delta cannot tell an empty partition value from NULL.
+            *(
+                pl.col(name).replace("", None)
+                for name in settings.partition_by
+                if self.types.get(name) == "string"
+            ),
+        )
+        stored = [*self.types, DELIVERY, FILE, ROW, LOADED_AT]
+        stored += [UNCHANGED] if UNCHANGED in block.columns else []
+        good, bad = masked, masked.clear()
+        if masked[PROBLEM].null_count() < masked.height:
+            good = masked.filter(pl.col(PROBLEM).is_null())
+            bad = self._hide_strays(masked.filter(pl.col(PROBLEM).is_not_null()))
+        reasons = pl.concat_list(PROBLEM).alias(REASONS)
+        return Part(
+            types=self.types,
+            good=recipe.writer.write(good.select(stored)) if good.height else None,
+            bad=recipe.writer.write(bad.select(*stored, LINE, reasons)) if bad.height else None,
+            lines=offsets.filter(steps),
+        )
+
+    def _hide_strays(self, bad: pl.DataFrame) -> pl.DataFrame:
+        """A row that did not read whole may have slipped, putting a masked value anywhere."""
+        settings = self.recipe.settings
+        if not settings.masks:
+            return bad
+        hidden = []
+        for name, kind in self.types.items():
+            cell, slipped = pl.col(name), pl.col(EXEMPT)
+            if name in settings.masks or name == self.first_column:
+                continue
+            if kind == "string":
+                stand_in = pl.when(cell.is_not_null()).then(pl.lit(REDACTED))
+            elif is_numeric(kind):
+                stand_in = pl.when(cell.cast(pl.Float64).abs() < SHORTEST_PERSONAL_NUMBER).then(
+                    cell
+                )
+            else:
+                stand_in = pl.when(False).then(cell)
+            hidden.append(pl.when(slipped).then(stand_in).otherwise(cell).alias(name))
+        return bad.with_columns(hidden)
+
+
+def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:
+    """Such a column may have come under a name that no mask covers."""
+    optional = {name for name, column in settings.columns.items() if not column.required}
+    present = columns.keys() | settings.derive.keys() | optional
+    return [name for name in settings.masks if name not in present]
+
+
+def _refuse(block: pl.DataFrame, condition: pl.Expr, problem: str) -> pl.DataFrame:
+    return block.with_columns(pl.col(PROBLEM).fill_null(pl.when(condition).then(pl.lit(problem))))
+
+
+def _by_delivery(ids: list[int], values: Mapping[int, object], dtype: pl.DataType) -> pl.Expr:
+    if len(ids) == 1:
+        return pl.lit(values[ids[0]], dtype)
+    known = pl.Series([values[id] for id in ids], dtype=dtype)
+    return pl.col(DELIVERY).replace_strict(ids, known, return_dtype=dtype)

@@ -1,0 +1,53 @@
+"""What the pipeline asks of an engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from lake_assets.engines.block import BlockPass, Notes, Outcome, Part, Recipe
+from lake_assets.quality.plan import Measured, Reference
+from lake_assets.reading.model import Input, Reading
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass
+class Findings:
+    """All that one pass over a delivery found. Nothing is decided yet."""
+
+    reading: Reading
+    notes: Notes = field(default_factory=Notes)
+    types: Mapping[str, str] = field(default_factory=dict)
+    """Its columns as they would be stored: derived and masked."""
+    measured: Measured | None = None
+
+
+@dataclass
+class Examination:
+    findings: dict[int, Findings]
+    parts: list[Part] = field(default_factory=list)
+
+    def collect(self, ids: Sequence[int], work: BlockPass, outcomes: Sequence[Outcome]) -> None:
+        """Takes in the blocks of deliveries that were read as the same types."""
+        for id in ids:
+            self.findings[id].types = work.types
+            self.findings[id].notes = Notes(suspects=dict(work.suspects), error=work.error)
+        for outcome in outcomes:
+            for id in outcome.notes.keys() & set(ids):
+                self.findings[id].notes.add(outcome.notes[id])
+        self.parts += [outcome.part for outcome in outcomes if outcome.part]
+
+    def references(self, id: int, shared: Mapping[str, Reference]) -> Mapping[str, Reference]:
+        trailer = self.findings[id].reading.trailer
+        return shared if trailer is None else {**shared, "trailer": Reference.of(trailer)}
+
+
+class Engine(Protocol):
+    def examine(
+        self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
+    ) -> Examination:
+        """Reads each input once, measuring the rules and staging masked rows."""
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Runs a picklable task that reads and writes files in the lake's storage."""

@@ -1,0 +1,51 @@
+"""What the ledger and the Delta log know about one Parquet file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from posixpath import basename
+
+Bounds = dict[str, tuple[int | str, int | str]]
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    name: str
+    """Relative to the lake's storage."""
+    size: int
+    rows: int
+    deliveries: dict[int, int] = field(default_factory=dict)
+    """Rows, by delivery."""
+    bounds: Bounds = field(default_factory=dict)
+    """Least and greatest value, for the key, `order_by` and `_delivery` where types allow."""
+    unordered: bool = False
+    """Some row has no `order_by`."""
+    entry: int = 0
+    """The ledger entry that first loaded these rows."""
+    partition: dict[str, str | None] = field(default_factory=dict)
+
+    def may_overlap(self, bounds: Bounds) -> bool:
+        shared = ((self.bounds[column], bounds[column]) for column in bounds.keys() & self.bounds)
+        return all(_meet(own, other) for own, other in shared)
+
+
+def _meet(one: tuple, other: tuple) -> bool:
+    return type(one[0]) is not type(other[0]) or (one[0] <= other[1] and other[0] <= one[1])
+
+
+def entry_number(name: str) -> int:
+    """That of the entry which a file was written for; 0 for a file that is not ours."""
+    number = basename(name).lstrip(".").partition("-")[0]
+    return int(number) if len(number) == 8 and number.isdecimal() else 0
+
+
+def in_groups(files: Sequence[DataFile], rows: int = 500_000) -> list[list[DataFile]]:
+    """Runs of files that together make a file of a good size."""
+    groups: list[list[DataFile]] = []
+    filled = rows
+    for file in files:
+        if filled + file.rows > rows or not groups:
+            groups.append([])
+            filled = 0
+        groups[-1].append(file)
+        filled += file.rows
+    return groups

@@ -1,0 +1,1 @@
+"""The steps, as plain functions. Each asks the ledger what waits for it, and does that."""

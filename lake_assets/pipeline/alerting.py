@@ -1,0 +1,65 @@
+"""Words alerts: one message a feed and event, however many files it is about."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lake_assets.errors import ServiceError
+from lake_assets.pipeline.lane import Entries, Lane
+from lake_assets.pipeline.records import Notice, digest, now
+from lake_assets.services.alerts import Alert
+
+FILES_IN_FULL = 20
+EVENTS = {
+    "held": "held",
+    "drift": "changed the schema",
+    "quarantined": "had rows quarantined",
+    "duplicate": "came again and loaded nothing",
+    "loaded": "loaded",
+}
+
+
+def send_notices(event: str, lane: Lane, entries: Entries) -> None:
+    found = [(n, notice) for n, e in entries for notice in e.notices if notice.event == event]
+    if found:
+        lane.services.alerts.send(_alert(lane, event, found))
+
+
+def _alert(lane: Lane, event: str, found: Sequence[tuple[int, Notice]]) -> Alert:
+    notices = [notice for _, notice in found]
+    what = notices[0].file if len(notices) == 1 else f"{len(notices):,} files"
+    changes = [change for notice in notices for change in notice.changes]
+    shown = [notice for i, notice in enumerate(notices) if i < FILES_IN_FULL or notice.changes]
+    paragraphs = ["\n  ".join([notice.file, *notice.lines]) for notice in shown]
+    if rest := len(notices) - len(shown):
+        paragraphs.append(f"And {rest:,} more: lake status {lane.name}")
+    return Alert(
+        id=digest(lane.name, event, found[0][0], found[-1][0]),
+        time=now(),
+        feed=lane.name,
+        event=event,
+        subject=f"{lane.name}: {what} {EVENTS[event]}",
+        message="\n\n".join(paragraphs),
+        files=tuple(notice.file for notice in notices),
+        owners=lane.settings.owners,
+        also=("drift",) if changes and event != "drift" else (),
+        changes=tuple(change.to_json() for change in changes),
+    )
+
+
+def alert_once(lane: Lane, event: str, subject: str, message: str, occasion: str) -> None:
+    """For what is not in the log. It is not repeated while the occasion stays the same."""
+    if lane.notes.get(event) != occasion:
+        id, owners = digest(lane.name, event, occasion, lane.state.head), lane.settings.owners
+        subject = f"{lane.name}: {subject}"
+        lane.services.alerts.send(
+            Alert(id, now(), lane.name, event, subject, message, owners=owners)
+        )
+        lane.note(**{event: occasion})
+
+
+def alert_failure(lane: Lane, event: str, cause: str) -> None:
+    """Never raises: the failure itself matters more, and may be the same outage."""
+    subject = "the warehouse is behind" if event == "warehouse_failed" else "a run failed"
+    message = f"{cause}\n\nNothing is lost. When the cause is mended: lake run {lane.name}"
+    with suppress(ServiceError):
+        alert_once(lane, event, subject, message, digest(cause))

@@ -1,0 +1,154 @@
+"""What lies in a feed's source, and which of it the ledger has not seen."""
+
+import fnmatch
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.records import Delivery, digest
+from lake_assets.schema.names import natural_key
+from lake_assets.services.storage import Store, StoredFile
+
+MARKER = "_SUCCESS"
+_IGNORED = re.compile(
+    r"(^|/)(\.|~\$|_(?![^/]*=[^/]*/))"
+    r"|(\.(te?mp|part|partial|filepart|crdownload|download|uploading|swp|lock)|~|_\$folder\$)$"
+    r"|(^|/)(thumbs\.db|desktop\.ini)$",
+    re.IGNORECASE,
+)
+_JOB_OUTPUT = re.compile(r"part-\d{5}")
+_DMS_SNAPSHOT = re.compile(r"LOAD[0-9A-F]{8}\b", re.IGNORECASE)
+
+
+class Arrival(NamedTuple):
+    """A file, or a closed folder taken as one."""
+
+    file: str
+    size: int
+    etag: str
+    modified: float
+    apart: bool = False
+    parts: tuple[StoredFile, ...] = ()
+
+    @property
+    def path(self) -> tuple[bool, str]:
+        return self.apart, self.file
+
+    def is_version(self, delivery: Delivery | None) -> bool:
+        return delivery is not None and (delivery.size, delivery.etag) == (self.size, self.etag)
+
+
+@dataclass
+class Listing:
+    arrivals: list[Arrival]
+    open_folders: list[str]
+    """Folders that wait for their marker."""
+
+
+def source_of(lane: Lane, apart: bool) -> Store:
+    return lane.services.store(lane.feed.full_load or "" if apart else lane.feed.source)
+
+
+def roots(lane: Lane) -> tuple[bool, ...]:
+    return (True, False) if lane.feed.full_load else (False,)
+
+
+def list_source(lane: Lane) -> Listing:
+    listing = Listing([], [])
+    for apart in roots(lane):
+        found = group_folders(lane, apart, list(source_of(lane, apart).list()))
+        listing.arrivals += found.arrivals
+        listing.open_folders += found.open_folders
+    return listing
+
+
+def wanted(lane: Lane, apart: bool, files: Iterable[StoredFile]) -> Iterator[StoredFile]:
+    feed, source = lane.feed, lane.settings.source
+    root = f"{feed.full_load if apart else feed.source}/"
+    others = (feed.archive, feed.source if apart else feed.full_load)
+    inside = tuple(f"{o}/".removeprefix(root) for o in others if o and o.startswith(root))
+    globs = source.full_load.pattern if apart and source.full_load else source.pattern
+    pattern = re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
+    for file in files:
+        name = file.name
+        if _IGNORED.search(name) or name.startswith(inside):
+            continue
+        if not globs or pattern.match(basename(name)) or pattern.match(name):
+            yield file
+
+
+def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listing:
+    """Takes the files of each folder under a marker as one delivery."""
+    waits = lane.settings.source.wait_for_success
+    closed = {
+        dirname(f.name) for f in files if f.name.endswith(MARKER) and basename(f.name) == MARKER
+    }
+    known = lane.state.deliveries.values()
+    if waits is None and any(delivery.parts for delivery in known):
+        waits = True
+    candidates = list(wanted(lane, apart, files))
+    if waits is False or not (closed or waits or any("part-" in f.name for f in candidates)):
+        return Listing([Arrival(*file, apart) for file in candidates], [])
+    taken_singly = {dirname(d.file) for d in known if d.apart == apart and not d.parts}
+    by_folder: dict[str, list[StoredFile]] = {}
+    for file in candidates:
+        by_folder.setdefault(dirname(file.name), []).append(file)
+    listing = Listing([], [])
+    for folder, parts in by_folder.items():
+        whole = folder and folder not in taken_singly
+        if whole and not closed.isdisjoint(_ancestors(folder)):
+            size, modified = sum(p.size for p in parts), max(p.modified for p in parts)
+            etag = digest(*(part[:3] for part in parts))
+            listing.arrivals.append(Arrival(folder, size, etag, modified, apart, tuple(parts)))
+        elif whole and (waits or any(_JOB_OUTPUT.match(basename(p.name)) for p in parts)):
+            listing.open_folders.append(folder)
+        else:
+            listing.arrivals += [Arrival(*part, apart) for part in parts]
+    return listing
+
+
+def _ancestors(folder: str) -> Iterator[str]:
+    """The folder, and those above it that it is only a partition of."""
+    yield folder
+    while "=" in basename(folder):
+        yield (folder := dirname(folder))
+
+
+def unseen(lane: Lane, arrivals: Iterable[Arrival], settle: float = 0) -> list[Arrival]:
+    """In source order. With `settle`, a local file must have been still for so many seconds."""
+    latest = lane.state.latest_by_path()
+    new = [arrival for arrival in arrivals if not arrival.is_version(latest.get(arrival.path))]
+    new.sort(key=lambda arrival: place_of(lane.settings, arrival))
+    if not settle or not source_of(lane, False).local_path(""):
+        return new
+    moment = time.time()
+    still = [abs(moment - arrival.modified) >= settle for arrival in new]
+    if lane.settings.ordered and not all(still):
+        return new[: still.index(False)]
+    return [arrival for arrival, is_still in zip(new, still, strict=True) if is_still]
+
+
+def is_snapshot(settings: FeedSettings, arrival: Arrival | Delivery) -> bool:
+    dms = settings.source.format == "dms"
+    return arrival.apart or bool(dms and _DMS_SNAPSHOT.match(basename(arrival.file)))
+
+
+def place_of(settings: FeedSettings, arrival: Arrival | Delivery) -> str:
+    tier = "0" if is_snapshot(settings, arrival) else "1"
+    when = f"{arrival.modified:020.6f}" if settings.source.order == "time" else ""
+    # DMS names sort as plain text, and its date folders may not sort by time at all.
+    dms = settings.source.format == "dms"
+    return tier + when + (basename(arrival.file) if dms else natural_key(arrival.file))
+
+
+def identity_of(settings: FeedSettings, arrival: Arrival | Delivery) -> tuple[object, ...]:
+    """Equal for the versions of one delivery."""
+    pattern = settings.source.identity
+    if pattern and (found := re.search(pattern, arrival.file)):
+        return arrival.apart, found.groups() or found[0], "captured"
+    return arrival.path

@@ -1,0 +1,249 @@
+"""Judges a batch as if one delivery at a time, and drafts the entry that would commit it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+import polars as pl
+
+from lake_assets.config.feed import OP
+from lake_assets.engines.engine import Examination, Findings
+from lake_assets.pipeline import advice
+from lake_assets.pipeline.examine import (
+    declared_columns,
+    examine,
+    expectation_of,
+    file_facts,
+    files_at,
+    unreadable,
+)
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.raw import Original, find_original, in_parallel
+from lake_assets.pipeline.reasons import Waivers, judge_quality, privacy_reasons, schema_reasons
+from lake_assets.pipeline.records import Delivery, Entry, Notice, Reason
+from lake_assets.pipeline.shaping import crawl_of, shape_after
+from lake_assets.pipeline.standing import Standing
+from lake_assets.pipeline.state import State
+from lake_assets.quality.results import Evaluation, glue_records
+from lake_assets.schema.drift import Change, drift
+from lake_assets.schema.names import DELIVERY
+
+GONE = "the file was gone before it could be read. It will be picked up if it comes back"
+
+
+class Batch:
+    def __init__(self, lane: Lane, state: State, as_text: frozenset[str] = frozenset()) -> None:
+        """`as_text` names columns that only text can widen."""
+        self.lane = lane
+        self.state = state
+        self.entry = Entry()
+        self.exam = Examination({})
+        self.refused: list[pl.DataFrame] = []
+        self.judged: dict[int, Delivery] = {}
+        """Deliveries as the entry leaves them."""
+        self.passed: set[int] = set()
+        self.shape = state.shape
+        self._standing = Standing(lane.settings, state)
+        self._declared = declared_columns(lane.settings)
+        self._expectation = expectation_of(
+            lane.settings, state.shape.agreed, state.renames, as_text
+        )
+        self._alerted = set(state.alerted)
+        self._observed = dict(state.observed)
+        self._originals: dict[int, Original] = {}
+
+    def read(self, deliveries: Sequence[Delivery]) -> None:
+        needed = [d for d in deliveries if not self._standing.duplicate_of(d)]
+        source = self.lane.services.store(self.lane.feed.source)
+        found = in_parallel(source, partial(find_original, self.lane), needed)
+        self._originals = {d.id: raw for d, raw in zip(needed, found, strict=True) if raw}
+        self.exam = examine(
+            self.lane, self.state, self._originals, self._expectation, self.entry.time
+        )
+        self.exam.findings |= {
+            d.id: unreadable(GONE) for d in needed if d.id not in self._originals
+        }
+
+    def judge(self, deliveries: Sequence[Delivery]) -> Entry:
+        """Stops where the rest must wait, or must be read again under a changed schema."""
+        for delivery in deliveries:
+            findings = self.exam.findings.get(delivery.id)
+            if delivery.id in self.judged:
+                continue
+            if twin := self._standing.duplicate_of(delivery):
+                self._record(replace(delivery, state="duplicate", related=twin.id, reasons=()))
+                self._notify("duplicate", delivery, [f"It has the same bytes as {twin.file}."])
+            elif (
+                findings is None
+                or self._is_stale(findings)
+                or (
+                    self._judge_one(delivery, findings).state == "held" and self.lane.settings.keyed
+                )
+            ):
+                break
+        self.entry.deliveries = list(self.judged.values())
+        if self.shape != self.state.shape:
+            self.entry.shape = self.shape
+        return self.entry
+
+    def _is_stale(self, findings: Findings) -> bool:
+        if self.shape.agreed == self.state.shape.agreed:
+            return False
+        types = {column.name: column.type for column in self.shape.agreed} | {OP: "string"}
+        read_as = findings.reading.read_as
+        return not read_as or any(types.get(name) != kind for name, kind in read_as.items())
+
+    def _judge_one(self, delivery: Delivery, findings: Findings) -> Delivery:
+        feed, reading = self.lane.feed, findings.reading
+        waivers = Waivers.of(delivery, self.lane.fingerprint)
+        if reading.unreadable:
+            if reading.unreadable == GONE and not delivery.again:
+                delivery = replace(delivery, etag="", sha256="")
+            return self._hold(delivery, [Reason("unreadable", reading.unreadable, final=True)])
+        delivery = replace(delivery, rows=reading.rows)
+        if not reading.columns:
+            empty = Reason("empty", "the file is empty: it has neither header nor rows")
+            accepted = waivers.cover(empty) or delivery.again
+            return self._load(delivery) if accepted else self._hold(delivery, [empty])
+        is_cdc = self.lane.settings.load == "cdc"
+        arrived = [column for column in reading.columns if not (is_cdc and column.name == OP)]
+        changes = drift(self.shape.agreed, self._declared, arrived)
+        if not delivery.again:
+            delivery = replace(delivery, changes=tuple(changes))
+            last = self.entry.crawls[-1] if self.entry.crawls else self.state.crawl
+            if crawl := crawl_of(delivery, reading, self.shape.agreed, last):
+                self.entry.crawls.append(crawl)
+        privacy = list(privacy_reasons(feed, findings))
+        evaluation = None if privacy else self.evaluate(delivery, findings)
+        if evaluation:
+            delivery = replace(delivery, judged=self.state.head + 1)
+        quality = judge_quality(feed, findings, evaluation, waivers)
+        rows = reading.rows - findings.notes.filtered - quality.quarantined
+        reasons = [
+            *schema_reasons(feed, delivery, findings, changes),
+            *privacy,
+            *quality.reasons,
+            *self._standing.reasons(delivery, rows),
+        ]
+        if standing := [reason for reason in reasons if not waivers.cover(reason)]:
+            return self._hold(delivery, standing)
+        self.shape = shape_after(feed, self.shape, self._declared, arrived, findings)
+        if quality.refused is not None:
+            self.refused.append(
+                quality.refused.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
+            )
+        if evaluation:
+            self.entry.observed[delivery.id] = self._observed[delivery.id] = dict(
+                evaluation.observed
+            )
+        if delivery.again != "retry":
+            delivery = replace(
+                delivery, quarantined=quality.quarantined, filtered=findings.notes.filtered
+            )
+        if delivery.quarantined and not delivery.again:
+            head = f"{delivery.quarantined:,} of {delivery.rows:,} rows were set aside:"
+            lines = [
+                head,
+                *quality.causes,
+                *advice.next_steps(feed, replace(delivery, state="loaded")),
+            ]
+            self._notify("quarantined", delivery, lines)
+        return self._load(delivery)
+
+    def evaluate(self, delivery: Delivery, findings: Findings) -> Evaluation | None:
+        ruleset = self.lane.feed.ruleset
+        if not (ruleset and findings.measured):
+            return None
+        evaluation = findings.measured.judge(
+            self._history(delivery, ruleset.history_depth),
+            file_facts(*self._originals[delivery.id]) if ruleset.uses_files else (),
+            list_files=partial(files_at, self.lane),
+        )
+        records = glue_records(
+            evaluation,
+            database=self.lane.services.project.settings.catalog.database,
+            table=self.lane.name,
+            run_id=f"{self.lane.name}-{self.state.head + 1}-{delivery.id}",
+            started=datetime.fromisoformat(self.entry.time),
+            completed=datetime.now(UTC),
+        )
+        self.entry.results[delivery.id] = records
+        return evaluation
+
+    def _history(self, delivery: Delivery, depth: int) -> Mapping[str, Sequence[float]]:
+        """Only what loaded counts, so that one bad file does not lower the bar for the next."""
+        history: dict[str, list[float]] = {}
+        earlier = (
+            [metrics for id, metrics in self._observed.items() if id != delivery.id]
+            if depth
+            else []
+        )
+        for metrics in reversed(earlier[-depth:]):
+            for key, value in metrics.items():
+                history.setdefault(key, []).append(value)
+        return history
+
+    def _hold(self, delivery: Delivery, reasons: list[Reason]) -> Delivery:
+        before = self.state.deliveries[delivery.id]
+        if delivery.again == "retry":
+            return self._record(
+                replace(before, reasons=tuple(reasons), again=None, judged=delivery.judged)
+            )
+        held = replace(
+            delivery, state="held", reasons=tuple(reasons), feed_file=self.lane.fingerprint
+        )
+        if [reason.token for reason in reasons] != [reason.token for reason in before.reasons]:
+            lines = [*advice.explain(held), *advice.next_steps(self.lane.feed, held)]
+            self._notify("held", held, lines, self._unreported(held))
+        return self._record(held)
+
+    def _load(self, delivery: Delivery) -> Delivery:
+        retires = delivery.approval.retires if delivery.approval and not delivery.again else ()
+        for id in dict.fromkeys(
+            [*(old.id for old in self._standing.replaced_by(delivery)), *retires]
+        ):
+            old = self.judged.get(id) or self.state.deliveries[id]
+            if old.state == "loaded":
+                self.entry.retired.append(id)
+                self.entry.observed.pop(id, None)
+                self.passed.discard(id)
+            if old.state in ("loaded", "held", "pending"):
+                self._supersede(old, delivery)
+        if changes := self._unreported(delivery):
+            self._notify("drift", delivery, [change.describe() for change in changes], changes)
+        loaded = replace(
+            delivery,
+            state="loaded",
+            reasons=(),
+            feed_file="",
+            again=None,
+            loaded_at=delivery.loaded_at if delivery.again else self.entry.time,
+        )
+        if not delivery.again:
+            self._notify("loaded", loaded, [f"{loaded.loaded:,} rows loaded."])
+        self.passed.add(loaded.id)
+        return self._record(loaded)
+
+    def _record(self, delivery: Delivery) -> Delivery:
+        for held in self._standing.outdated_by(delivery):
+            self._supersede(held, delivery)
+        self.judged[delivery.id] = delivery
+        self._standing.record(delivery)
+        return delivery
+
+    def _supersede(self, old: Delivery, new: Delivery) -> None:
+        self.judged[old.id] = replace(
+            old, state="superseded", related=new.id, reasons=(), again=None
+        )
+        self._standing.record(self.judged[old.id])
+
+    def _unreported(self, delivery: Delivery) -> list[Change]:
+        changes = [change for change in delivery.changes if change.describe() not in self._alerted]
+        self._alerted.update(change.describe() for change in changes)
+        return changes
+
+    def _notify(
+        self, event: str, delivery: Delivery, lines: Sequence[str], changes: Sequence[Change] = ()
+    ) -> None:
+        self.entry.notices.append(Notice(event, delivery.file, tuple(lines), tuple(changes)))

@@ -1,0 +1,129 @@
+"""The crawled and curated steps: judges what waits, a batch to an entry."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from polars.exceptions import PanicException
+
+from lake_assets.engines.settle import ValuesDoNotFit
+from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.pipeline.arrival import Arrival, list_source, unseen
+from lake_assets.pipeline.batch import Batch
+from lake_assets.pipeline.crashes import Crashes, lease
+from lake_assets.pipeline.examine import unreadable
+from lake_assets.pipeline.intake import as_deliveries, hash_arrivals, register
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.meaning import require_same_meaning
+from lake_assets.pipeline.placing import place_files
+from lake_assets.pipeline.records import Delivery, Entry
+from lake_assets.pipeline.staging import settle_batch
+from lake_assets.pipeline.standing import queue
+from lake_assets.pipeline.state import State
+
+BATCH_FILES = 2000
+BATCH_BYTES = 2 << 30
+
+
+def curate(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> None:
+    with lease(lane) as leased:
+        require_same_meaning(lane.feed, lane.state)
+        lane.services.claim_storage()
+        interrupted = leased and "reading" in lane.notes
+        crashes, start = Crashes(lane, leased), lane.state.head
+        register(lane, arrivals, settle)
+        try:
+            while lane.until_won(partial(_commit_next_batch, lane, crashes)):
+                pass
+        except FileChanged:
+            # What a sender is rewriting is a new version; whatever else is gone is a failure.
+            if not unseen(lane, arrivals := list_source(lane).arrivals):
+                raise
+            register(lane, arrivals, settle)
+        if interrupted and lane.state.head == start:
+            lane.until_won(lambda: lane.log.commit(Entry()))  # so that its staged files are dead
+        place_files(lane)
+
+
+def _commit_next_batch(lane: Lane, crashes: Crashes) -> bool:
+    place_files(lane)
+    deliveries = crashes.together(_capped(queue(lane.settings, lane.state)))
+    if not deliveries:
+        return False
+    with lane.scratch():
+        if (entry := _draft(lane, deliveries, crashes)) is not None:
+            # A commit that reports failure may still have happened.
+            lane.keep_staged()
+            lane.log.commit(entry)
+            crashes.clear(entry.deliveries)
+    return True
+
+
+def _draft(lane: Lane, deliveries: Sequence[Delivery], crashes: Crashes) -> Entry | None:
+    """None if the deliveries must be read again, one at a time."""
+    as_text: frozenset[str] = frozenset()
+    while True:
+        batch = Batch(lane, lane.state, as_text)
+        if cause := crashes.verdict(deliveries[0]):
+            batch.exam.findings[deliveries[0].id] = unreadable(cause)
+        elif not _read(batch, deliveries, crashes):
+            return None
+        if not batch.judge(deliveries).deliveries:
+            raise FileChanged(f"{deliveries[0].file} changed while it was read.")
+        try:
+            settle_batch(batch)
+        except ValuesDoNotFit as error:
+            as_text |= {_widened_to_text(lane, error.args[0], as_text)}
+        else:
+            return batch.entry
+
+
+def _read(batch: Batch, deliveries: Sequence[Delivery], crashes: Crashes) -> bool:
+    try:
+        with crashes.reading(deliveries):
+            batch.read(deliveries)
+    except (ServiceError, ConfigError):
+        raise
+    except OSError as error:
+        raise ServiceError(f"Reading {batch.lane.feed.source} failed: {error.strerror}.") from None
+    except (Exception, PanicException) as error:
+        if batch.lane.services.project.environment.get("LAKE_DEBUG"):
+            raise
+        crashes.blame(deliveries, error)
+        return False
+    return True
+
+
+def _widened_to_text(lane: Lane, column: str, already: frozenset[str]) -> str:
+    declared = lane.settings.columns.get(column)
+    if (declared and declared.type) or column in already:
+        raise ConfigError(
+            f"{lane.feed.label}: loaded values of {column} cannot be converted to its new type "
+            f"without change. Undo the edit, or run `lake rebuild {lane.name}`."
+        )
+    return column
+
+
+def _capped(deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
+    size = 0
+    for count, delivery in enumerate(deliveries[:BATCH_FILES]):
+        size += delivery.size
+        if count and size > BATCH_BYTES:
+            return deliveries[:count]
+    return deliveries[:BATCH_FILES]
+
+
+def rehearse(lane: Lane, state: State, arrivals: Sequence[Arrival] = ()) -> State:
+    """How things would stand after a run. Nothing is recorded, and nothing staged stays."""
+    require_same_meaning(lane.feed, state)
+    state = state.copy()
+    hashed = hash_arrivals(lane, unseen(lane, arrivals))
+    state.apply(Entry(deliveries=as_deliveries(lane, hashed)))
+    with lane.scratch():
+        while deliveries := _capped(queue(lane.settings, state)):
+            batch = Batch(lane, state)
+            batch.read(deliveries)
+            if not (entry := batch.judge(deliveries)).deliveries:
+                break
+            state.apply(replace(entry, notices=[]))
+    return state

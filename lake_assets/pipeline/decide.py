@@ -1,0 +1,244 @@
+"""People's decisions. Each is first a proposal to show, and then an entry like any other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from lake_assets.errors import ConfigError, DataError, did_you_mean
+from lake_assets.pipeline import advice
+from lake_assets.pipeline.arrival import list_source, place_of, unseen
+from lake_assets.pipeline.curate import rehearse
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.placing import place_files
+from lake_assets.pipeline.raw import find_original
+from lake_assets.pipeline.reasons import rule_reason
+from lake_assets.pipeline.records import Approval, Decision, Delivery, DeliveryState, Entry, now
+from lake_assets.pipeline.staging import rewrite_loaded_files
+from lake_assets.schema.names import natural_key, normalise
+
+
+@dataclass
+class Proposal:
+    action: str
+    entry: Entry
+    lines: list[str] = field(default_factory=list)
+    """What would change."""
+    afterword: list[str] = field(default_factory=list)
+    whole_feed: bool = False
+    """It is about the feed as it stands, and void if anything happens first."""
+
+
+def carry_out(lane: Lane, proposal: Proposal, by: str, reason: str | None) -> None:
+    shown_at, before = lane.state.head, dict(lane.state.deliveries)
+    decision = Decision(proposal.action, by, now(), reason)
+    decided = [replace(d, decisions=(*d.decisions, decision)) for d in proposal.entry.deliveries]
+
+    def commit() -> None:
+        moved = any(lane.state.deliveries.get(d.id) != before.get(d.id) for d in decided)
+        if moved or (proposal.whole_feed and lane.state.head != shown_at):
+            raise DataError(f"{lane.name} changed in the meantime, so nothing was done. Try again.")
+        place_files(lane)
+        entry = replace(
+            proposal.entry,
+            time=now(),
+            deliveries=decided,
+            added=[],
+            removed=list(proposal.entry.removed),
+        )
+        with lane.scratch():
+            if not entry.removed:
+                rewrite_loaded_files(lane, entry)
+            lane.keep_staged()
+            lane.log.commit(entry)
+
+    lane.services.claim_storage()
+    lane.refresh()
+    lane.until_won(commit)
+
+
+def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]:
+    """All in those states, or the latest that `file` names: by its name, its path or `#id`."""
+    candidates = lane.state.having(*states) if states else list(lane.state.deliveries.values())
+    if file is None:
+        return sorted(candidates, key=lambda delivery: delivery.rank)
+    path = lane.services.project.locate(file).removeprefix(f"{lane.feed.source}/")
+    everything = lane.state.deliveries.values()
+    named = [d for d in everything if file.rstrip("/") in (d.file, f"#{d.id}") or path == d.file]
+    if not named:
+        hint = did_you_mean(file, {delivery.file for delivery in candidates[-1000:]})
+        raise ConfigError(
+            f"{lane.name} has no delivery {file}.{hint} See `lake status {lane.name}`."
+        )
+    if not (fitting := [delivery for delivery in named if not states or delivery.state in states]):
+        raise ConfigError(f"{file} is {named[-1].state}, not {' or '.join(states)}.")
+    return fitting[-1:]
+
+
+def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -> Proposal:
+    held = find(lane, file, "held")
+    renames = _checked_renames(lane, held, renames)
+    proposal = Proposal("approve", Entry(renames=renames))
+    if changed := [delivery.file for delivery in held if not find_original(lane, delivery)]:
+        raise DataError(
+            f"{changed[0]} has changed or gone since it was held, so it cannot be approved. "
+            f"`lake run {lane.name}` judges a new version; `lake reject` gives this one up."
+        )
+    if renames or any(delivery.feed_file != lane.fingerprint for delivery in held):
+        held = _judged_today(lane, held, renames)
+    refusals = []
+    for delivery in held:
+        if final := [reason.message for reason in delivery.reasons if reason.final]:
+            refusals += [f"{delivery.file} cannot be approved:", *(f"  {text}" for text in final)]
+            continue
+        lines = advice.explain(delivery) or ["nothing holds it any more"]
+        proposal.lines += [f"{delivery.file} ({delivery.rows:,} rows) will load despite:"]
+        proposal.lines += [f"  {line}" for line in lines]
+        proposal.entry.deliveries += _approved(lane, delivery)
+    if refusals and not proposal.entry.deliveries:
+        raise DataError("\n".join([*refusals, *advice.next_steps(lane.feed, held[0])]))
+    proposal.lines += [f"Column {new} will load as {old}." for new, old in renames.items()]
+    proposal.lines += refusals
+    if renames:
+        proposal.afterword += [
+            f"To make the rename permanent, add to {lane.feed.label}:",
+            "columns:",
+        ]
+        proposal.afterword += [f"  {old}: {{from: [{new}]}}" for new, old in renames.items()]
+    return proposal
+
+
+def _checked_renames(
+    lane: Lane, held: Sequence[Delivery], asked: Mapping[str, str]
+) -> dict[str, str]:
+    renames = {normalise(new): normalise(old) for new, old in asked.items()}
+    known = {column.name for column in lane.state.shape.agreed} | {
+        *lane.settings.columns,
+        *lane.settings.mask,
+        *lane.settings.key,
+    }
+    added = {c.column for delivery in held for c in delivery.changes if c.change == "added"}
+    for new, old in renames.items():
+        if old not in known:
+            hint = (
+                f" It is NEW=OLD: try --rename {old}={new}."
+                if new in known
+                else did_you_mean(old, known)
+            )
+            raise ConfigError(f"{lane.name} has no column {old}.{hint}")
+        if new not in added and lane.state.shape.agreed:
+            raise ConfigError(f"No held file adds a column {new}.{did_you_mean(new, added)}")
+    return renames
+
+
+def _judged_today(lane: Lane, held: Sequence[Delivery], renames: dict[str, str]) -> list[Delivery]:
+    """The reasons to show are those that today's feed file, and the renames, would give."""
+    state = lane.state.copy()
+    waiting = [replace(delivery, state="skipped") for delivery in state.having("pending")]
+    again = [replace(delivery, state="pending") for delivery in held]
+    state.apply(Entry(deliveries=waiting + again, renames=renames))
+    after = rehearse(lane, state).deliveries
+    return [replace(d, reasons=after[d.id].reasons, changes=after[d.id].changes) for d in held]
+
+
+def _approved(lane: Lane, delivery: Delivery) -> list[Delivery]:
+    earlier = delivery.approval
+    kept = earlier.waived if earlier and earlier.feed_file in ("", lane.fingerprint) else ()
+    waived = (*kept, *(reason.token for reason in delivery.reasons))
+    if not any(reason.kind == "reload" for reason in delivery.reasons):
+        approval = Approval(lane.fingerprint, waived, earlier.retires if earlier and kept else ())
+        return [replace(delivery, state="pending", approval=approval)]
+    # A snapshot's files come as one, so one approval serves them all.
+    siblings = [d for d in lane.state.having("pending") if d.snapshot]
+    approval = Approval(lane.fingerprint, waived, _outdated_by_reload(lane, [delivery, *siblings]))
+    reload = Approval(lane.fingerprint, ("reload",))
+    return [
+        replace(delivery, state="pending", approval=approval),
+        *(replace(d, approval=reload) for d in siblings),
+    ]
+
+
+def _outdated_by_reload(lane: Lane, snapshot: Sequence[Delivery]) -> tuple[int, ...]:
+    """The changes from before the new snapshot, and the files of the old that it lacks."""
+    taken = min(delivery.modified for delivery in snapshot)
+    present = {arrival.path for arrival in list_source(lane).arrivals}
+
+    def is_outdated(old: Delivery) -> bool:
+        if old.snapshot:
+            return old.state == "loaded" and old.path not in present
+        return old.modified <= taken if old.state == "loaded" else old.modified < taken
+
+    return tuple(d.id for d in lane.state.having("loaded", "held", "pending") if is_outdated(d))
+
+
+def propose_rejection(lane: Lane, file: str | None) -> Proposal:
+    held = find(lane, file, "held", *(("pending",) if file else ()))
+    rejected = [replace(delivery, state="rejected", again=None) for delivery in held]
+    return Proposal(
+        "reject", Entry(deliveries=rejected), [f"{d.file} will never load." for d in held]
+    )
+
+
+def propose_retry(lane: Lane) -> Proposal:
+    held = find(lane, None, "held")
+    partly = [delivery for delivery in find(lane, None, "loaded") if delivery.quarantined]
+    again = [replace(d, state="pending") for d in held] + [
+        replace(d, again="retry") for d in partly
+    ]
+    lines = [f"{d.file} will be judged again." for d in held]
+    lines += [f"{d.file}: {d.quarantined:,} quarantined rows will be judged again." for d in partly]
+    return Proposal("retry", Entry(deliveries=again), lines)
+
+
+def propose_skip(lane: Lane, before: str) -> Proposal:
+    """Skipped files are not read, so years of them cost only their listing."""
+    settings, arrivals = lane.settings, list_source(lane).arrivals
+    limit = next((place_of(settings, a) for a in arrivals if a.file == before), None)
+
+    def is_earlier(file: str, place: str) -> bool:
+        return place < limit if limit else natural_key(file) < natural_key(before)
+
+    waiting = [d for d in lane.state.having("held", "pending") if is_earlier(d.file, d.place)]
+    skipped = [replace(delivery, state="skipped", reasons=(), again=None) for delivery in waiting]
+    latest = lane.state.latest_by_path()
+    new = [(a, place_of(settings, a)) for a in unseen(lane, arrivals) if a.path not in latest]
+    new = [(arrival, place) for arrival, place in new if is_earlier(arrival.file, place)]
+    for id, (arrival, place) in enumerate(new, len(lane.state.deliveries) + 1):
+        skipped.append(
+            Delivery(id=id, sha256="", place=place, state="skipped", **arrival._asdict())
+        )
+    lines = [f"{len(skipped):,} files before {before} will never load."]
+    return Proposal("skip", Entry(deliveries=skipped), lines, whole_feed=True)
+
+
+def propose_unload(lane: Lane, file: str) -> Proposal:
+    (delivery,) = find(lane, file, "loaded")
+    entry = Entry(
+        deliveries=[replace(delivery, state="rejected", again=None)], retired=[delivery.id]
+    )
+    lines = [f"The {delivery.loaded:,} rows of {delivery.file} will leave every table."]
+    displaced = [
+        d for d in lane.state.having("superseded") if d.related == delivery.id and d.loaded_at
+    ]
+    for old, original in zip(displaced, map(partial(find_original, lane), displaced), strict=True):
+        if original:
+            entry.deliveries.append(restored(lane, old))
+            lines.append(f"{old.file}, which it had replaced, will load again.")
+        else:
+            lines.append(f"The version of {old.file} that it replaced is gone, and cannot return.")
+    if len(lane.state.having("loaded")) == 1:
+        entry.shape = replace(lane.state.shape, agreed=())
+    return Proposal("unload", entry, lines, whole_feed=True)
+
+
+def restored(lane: Lane, delivery: Delivery) -> Delivery:
+    """To be loaded again from its original. The rules that it passed then are not asked again."""
+    results = (
+        lane.log.entry(delivery.judged).results.get(delivery.id, []) if delivery.judged else []
+    )
+    passed = [
+        rule_reason(record["rule"]).token for record in results if record["outcome"] == "Passed"
+    ]
+    waived = dict.fromkeys([*(delivery.approval.waived if delivery.approval else ()), *passed])
+    return replace(
+        delivery, state="pending", again="rebuild", related=0, approval=Approval("", tuple(waived))
+    )

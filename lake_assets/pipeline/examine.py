@@ -1,0 +1,143 @@
+"""Hands deliveries to the engine, with all that the feed knows."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from lake_assets.config.feed import OP, FeedSettings
+from lake_assets.engines.block import Recipe
+from lake_assets.engines.engine import Examination, Findings
+from lake_assets.errors import FileChanged
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.raw import Original, in_parallel, is_unchanged
+from lake_assets.pipeline.records import Delivery
+from lake_assets.pipeline.references import references_of
+from lake_assets.pipeline.state import State
+from lake_assets.quality.plan import FileFacts
+from lake_assets.reading.folders import partition_values
+from lake_assets.reading.model import Expectation, Input, RawFile, Reading
+from lake_assets.schema.columns import Column
+from lake_assets.services.storage import Store, StoredFile
+
+FETCH_AHEAD_BYTES = 256 << 20
+
+
+def declared_columns(settings: FeedSettings) -> list[Column]:
+    return [
+        Column(name, column.type or "string", column.required, blank=column.type is None)
+        for name, column in settings.columns.items()
+        if name not in settings.derive and not (name == OP and settings.load == "cdc")
+    ]
+
+
+def expectation_of(
+    settings: FeedSettings,
+    agreed: Sequence[Column],
+    renames: Mapping[str, str],
+    as_text: frozenset[str] = frozenset(),
+) -> Expectation:
+    declared = {name: column.type for name, column in settings.columns.items() if column.type}
+    declared |= dict.fromkeys([*as_text, *([OP] if settings.load == "cdc" else [])], "string")
+    aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
+    named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
+    return Expectation(
+        declared=declared,
+        agreed={c.name: c.type for c in agreed if not c.blank and c.name not in declared},
+        aliases={new: aliases.get(old, old) for new, old in renames.items()} | aliases,
+        known=frozenset(filter(None, named)).union(column.name for column in agreed),
+        secretive=bool(settings.masks),
+    )
+
+
+def examine(
+    lane: Lane,
+    state: State,
+    originals: Mapping[int, Original],
+    expectation: Expectation,
+    moment: str,
+) -> Examination:
+    """A delivery that changed while it was read has no findings."""
+    deliveries = [state.deliveries[id] for id in originals]
+    recipe = Recipe(
+        settings=lane.settings,
+        ruleset=lane.feed.ruleset,
+        expectation=expectation,
+        writer=lane.staging_writer(),
+        files={delivery.id: delivery.file for delivery in deliveries},
+        loaded_at={
+            d.id: datetime.fromisoformat(d.loaded_at if d.again == "rebuild" else moment)
+            for d in deliveries
+        },
+        snapshots=frozenset(delivery.id for delivery in deliveries if delivery.snapshot),
+        ignore_added=lane.settings.drift.added == "ignore" and bool(state.shape.agreed),
+        mask_key=lane.feed.mask_key,
+    )
+    inputs = [_input(lane.settings, delivery, originals[delivery.id]) for delivery in deliveries]
+    if lane.feed.engine.type == "local" and originals:
+        inputs = _fetched(next(iter(originals.values()))[0], inputs)
+    exam = lane.engine.examine(inputs, recipe, references_of(lane)) if inputs else Examination({})
+    for id, (store, files) in originals.items():
+        if not is_unchanged(store, files):
+            del exam.findings[id]
+    return exam
+
+
+def unreadable(cause: str) -> Findings:
+    return Findings(Reading(unreadable=cause))
+
+
+def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> Input:
+    store, files = original
+    source, positions = (
+        settings.source,
+        tuple(n for n in settings.columns if n not in settings.derive),
+    )
+    if delivery.apart and source.full_load:
+        source = source.model_copy(update={"header": source.full_load.header})
+    if settings.load == "cdc" and positions[:1] == (OP,):
+        positions = positions[1:]
+    return Input(
+        id=delivery.id,
+        files=tuple(RawFile(f.name, f.size, partial(store.open, f.name, f.etag)) for f in files),
+        settings=source,
+        positions=positions,
+        partitions=partition_values(delivery.stored_files[0].name),
+    )
+
+
+def _fetched(store: Store, inputs: list[Input]) -> list[Input]:
+    """Many small remote files are fetched side by side, not one by one as they are parsed."""
+    files = [file for input in inputs for file in input.files]
+    if store.local_path("") or sum(file.size for file in files) > FETCH_AHEAD_BYTES:
+        return inputs
+
+    def fetch(file: RawFile) -> RawFile:
+        with file.open() as stream:
+            return replace(file, open=partial(io.BytesIO, stream.read()))
+
+    fetched = iter(in_parallel(store, fetch, files))
+    return [replace(i, files=tuple(next(fetched) for _ in i.files)) for i in inputs]
+
+
+def file_facts(store: Store, files: Sequence[StoredFile]) -> list[FileFacts]:
+    return [
+        FileFacts(
+            store.url(file.name),
+            file.size,
+            datetime.fromtimestamp(file.modified, UTC),
+            partial(store.open, file.name, file.etag),
+        )
+        for file in files
+    ]
+
+
+def files_at(lane: Lane, location: str) -> list[FileFacts]:
+    """For a file rule that names a path of its own."""
+    folder, _, name = lane.services.project.locate(location).rpartition("/")
+    store = lane.services.store(folder)
+    try:
+        return file_facts(store, list(store.list(name)) or list(filter(None, [store.stat(name)])))
+    except FileChanged:
+        return []

@@ -1,0 +1,86 @@
+"""One feed's log: entry n+1 is the only commit, and whoever inserts it first wins."""
+
+import gc
+import zlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter
+
+from lake_assets.pipeline.records import Entry
+from lake_assets.pipeline.state import State
+from lake_assets.services.ledger import Ledger
+
+Record = TypeVar("Record", Entry, State)
+
+# A snapshot is saved once this much would have to be replayed; a delivery counts 1, an entry 10.
+REPLAY_LIMIT = 500
+
+
+class Conflict(Exception):
+    """Another writer came first. Look again, and plan again."""
+
+
+class Log:
+    def __init__(self, ledger: Ledger, feed: str) -> None:
+        self._ledger = ledger
+        self._feed = feed
+        self._recent: dict[int, Entry] = {}
+        self._replay = 0
+        snapshot = ledger.snapshot(feed)
+        self.state = _decode(State, snapshot) if snapshot else State()
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Takes in what other writers have committed, and says whether there was anything."""
+        before = self.state.head
+        for _, body in self._ledger.entries(self._feed, after=before):
+            self._apply(_decode(Entry, body))
+        return self.state.head > before
+
+    def commit(self, entry: Entry) -> None:
+        if not self._ledger.append(self._feed, self.state.head + 1, _encode(entry)):
+            raise Conflict
+        self._apply(entry)
+        if self._replay > REPLAY_LIMIT:
+            self._ledger.save_snapshot(self._feed, _encode(self.state))
+            self._replay = 0
+            self._recent = dict(list(self._recent.items())[-4:])
+
+    def entry(self, number: int) -> Entry:
+        return self._recent.get(number) or _decode(Entry, self._ledger.entry(self._feed, number))
+
+    def since(self, after: int) -> Iterator[tuple[int, Entry]]:
+        numbers = range(after + 1, self.state.head + 1)
+        if not numbers or numbers[0] in self._recent:
+            return ((number, self.entry(number)) for number in numbers)
+        bodies = zip(numbers, self._ledger.entries(self._feed, after), strict=False)
+        return ((number, _decode(Entry, body)) for number, (_, body) in bodies)
+
+    def _apply(self, entry: Entry) -> None:
+        self.state.apply(entry)
+        self._recent[self.state.head] = entry
+        self._replay += 10 + len(entry.deliveries)
+
+
+# A dataclass takes no settings of its own here, so each travels in a tuple of one.
+_SETTINGS = ConfigDict(ser_json_inf_nan="constants", defer_build=True)
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {
+    Entry: TypeAdapter(tuple[Entry], config=_SETTINGS),
+    State: TypeAdapter(tuple[State], config=_SETTINGS),
+}
+
+
+def _encode(record: Entry | State) -> bytes:
+    return zlib.compress(_ADAPTERS[type(record)].dump_json((record,), exclude_defaults=True), 1)
+
+
+def _decode(kind: type[Record], body: bytes) -> Record:
+    # Collection passes over a large, growing heap would double the time, and find nothing.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _ADAPTERS[kind].validate_json(zlib.decompress(body))[0]
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,0 +1,63 @@
+"""Makes a feed's tables again, from its raw files and the decisions on record."""
+
+from dataclasses import replace
+from functools import partial
+
+from lake_assets.config.loading import MASK_KEY
+from lake_assets.errors import ConfigError
+from lake_assets.pipeline.arrival import identity_of, is_snapshot, place_of, source_of
+from lake_assets.pipeline.decide import Proposal, restored
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.meaning import edits, meaning_today, require_same_meaning
+from lake_assets.pipeline.raw import find_original, in_parallel
+from lake_assets.pipeline.records import Delivery, Entry, Shape
+
+
+def propose_table_rebuild(lane: Lane) -> Proposal:
+    require_same_meaning(lane.feed, lane.state)
+    line = "The Delta and warehouse tables will be made again from the curated files."
+    return Proposal("rebuild", Entry(rewrite=bool(lane.state.changed_at)), [line])
+
+
+def propose_rebuild(lane: Lane) -> Proposal:
+    state = lane.state
+    loaded = sorted(state.having("loaded"), key=lambda delivery: delivery.rank)
+    originals = in_parallel(source_of(lane, False), partial(find_original, lane), loaded)
+    gone = {d.id: d for d, original in zip(loaded, originals, strict=True) if not original}
+    # A table that each delivery replaces needs only the last.
+    only_last = lane.settings.load == state.shape.meaning.get("load") == "replace"
+    if needed := [d for d in gone.values() if not only_last or d is loaded[-1]]:
+        names = ", ".join(f"{d.file} (#{d.id})" for d in needed[:10])
+        raise ConfigError(
+            f"{lane.name} cannot be rebuilt: {len(needed):,} of its originals are gone or changed: "
+            f"{names}. Put them back, or give up their rows with `lake unload {lane.name} FILE`."
+        )
+    deliveries = [
+        replace(d, state="superseded") if d.id in gone else restored(lane, d) for d in loaded
+    ]
+    changed = edits(lane.feed, state)
+    if "source.order" in changed:
+        deliveries = _placed_again(lane, deliveries + state.having("held", "pending"))
+    entry = Entry(
+        deliveries=deliveries,
+        removed=list(state.files),
+        retired=[delivery.id for delivery in loaded],
+        shape=Shape(meaning=meaning_today(lane.feed, state)) if state.changed_at else None,
+        rewrite=bool(state.changed_at),
+        purge=any(key == MASK_KEY or key.startswith("mask.") for key in changed),
+    )
+    lines = [f"{len(loaded) - len(gone):,} deliveries will be read again, and the tables replaced."]
+    lines += [f"  {edit}" for edit in changed.values()]
+    if entry.purge:
+        lines.append("A mask has changed, so the tables' earlier versions will be erased.")
+    return Proposal("rebuild", entry, lines, whole_feed=True)
+
+
+def _placed_again(lane: Lane, deliveries: list[Delivery]) -> list[Delivery]:
+    settings, places = lane.settings, {}
+    for first in sorted(deliveries, key=lambda delivery: delivery.id, reverse=True):
+        places[identity_of(settings, first)] = place_of(settings, first)
+    return [
+        replace(d, place=places[identity_of(settings, d)], snapshot=is_snapshot(settings, d))
+        for d in deliveries
+    ]

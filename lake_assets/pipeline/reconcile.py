@@ -1,0 +1,80 @@
+"""Whether the tables still hold what the ledger says, whoever else may have written to them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lake_assets.engines import parquet
+from lake_assets.engines.merge import repeated_keys
+from lake_assets.pipeline.delta_table import DeltaTable
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.load import owner_of
+
+# Past this, a load leaves the scan of every key to `lake maintain`, so that its cost stays flat.
+ROWS_SCANNED_ON_A_LOAD = 1_000_000
+
+
+class Agreement(NamedTuple):
+    check: str
+    holds: bool
+    message: str
+
+
+def expected_rows(lane: Lane, table: DeltaTable) -> int:
+    loaded = lane.state.having("loaded")
+    if lane.settings.keyed or table.position != lane.state.changed_at:
+        return table.expected_rows
+    if lane.settings.load == "replace":
+        return max(loaded, key=lambda delivery: delivery.rank).loaded if loaded else 0
+    return sum(delivery.loaded for delivery in loaded)
+
+
+def reconcile_delta(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[Agreement]:
+    if not table.exists:
+        return
+    expected, fault = expected_rows(lane, table), None
+    if table.rows != expected:
+        fault = f"has {table.rows:,} rows, but the ledger expects {expected:,}"
+    elif table.foreign_version:
+        fault = f"was changed by something else, in version {table.foreign_version}"
+    elif thorough or table.rows <= ROWS_SCANNED_ON_A_LOAD:
+        present = {file.name for file in lane.store.list(table.folder)}
+        if gone := [file for file in table.files if file.name not in present]:
+            yield _agreement(lane, "row_count", "Delta", f"has lost {len(gone)} of its files", "")
+            return
+    yield _agreement(lane, "row_count", "Delta", fault, f"{expected:,} rows, as the ledger expects")
+    if lane.settings.keyed and (thorough or fault or table.rows <= ROWS_SCANNED_ON_A_LOAD):
+        key = {name: table.columns.get(name, "string") for name in lane.settings.key}
+        suspects = repeated_keys(parquet.read_all(lane.store, table.files, key))
+        yield _unique(lane, "Delta", suspects.height - suspects.n_unique())
+
+
+def reconcile_warehouse(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[Agreement]:
+    warehouse, name = lane.services.warehouse, lane.feed.warehouse_table(lane.name)
+    if not (warehouse and table.exists):
+        return
+    expected = expected_rows(lane, table)
+    scans = lane.settings.keyed and (thorough or expected <= ROWS_SCANNED_ON_A_LOAD)
+    position = warehouse.position(name, owner_of(lane))
+    rows, keys = (
+        warehouse.count(name, lane.settings.key if scans and expected else ())
+        if position
+        else (0, 0)
+    )
+    if rows != expected and table.position != warehouse.position(name, owner_of(lane)):
+        return  # another run is loading it
+    fault = f"has {rows:,} rows, but the ledger expects {expected:,}" if rows != expected else None
+    yield _agreement(lane, "row_count", "warehouse", fault, f"{rows:,} rows, as the ledger expects")
+    if scans:
+        yield _unique(lane, "warehouse", rows - keys)
+
+
+def _unique(lane: Lane, where: str, extra_rows: int) -> Agreement:
+    fault = f"has {extra_rows:,} rows that repeat a key" if extra_rows else None
+    return _agreement(lane, "unique_key", where, fault, "One row a key")
+
+
+def _agreement(lane: Lane, check: str, where: str, fault: str | None, fine: str) -> Agreement:
+    if not fault:
+        return Agreement(check, True, f"{fine}.")
+    mend = f"`lake rebuild {lane.name} --tables` makes it again from the curated files"
+    return Agreement(check, False, f"The {where} table {lane.name} {fault}. {mend}.")

@@ -1,0 +1,166 @@
+"""What the ledger stores. A change here that old ledgers cannot meet needs a new format version."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from lake_assets.engines.files import DataFile
+from lake_assets.schema.columns import Column
+from lake_assets.schema.drift import Change
+from lake_assets.services.storage import StoredFile
+
+DeliveryState = Literal[
+    "pending", "loaded", "held", "rejected", "duplicate", "superseded", "skipped"
+]
+ReasonKind = Literal[
+    "unreadable", "drift", "personal_data", "quality", "overwrite", "order", "reload", "empty"
+]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    kind: ReasonKind
+    message: str
+    subject: str = ""
+    """Tells it from other reasons of its kind, and stays the same when it is judged again."""
+    final: bool = False
+    """No approval overrides it."""
+
+    @property
+    def token(self) -> str:
+        return f"{self.kind}:{digest(self.subject)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    feed_file: str
+    """The fingerprint of the feed file that it was given under; empty for any."""
+    waived: tuple[str, ...] = ()
+    """Reason tokens, or whole kinds."""
+    retires: tuple[int, ...] = ()
+    """Deliveries that go when this one loads."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    action: str
+    by: str
+    time: str
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """One version of a file, or of a folder closed by `_SUCCESS`."""
+
+    id: int
+    file: str
+    size: int
+    etag: str
+    modified: float
+    sha256: str
+    place: str
+    """Sorts deliveries into source order. Versions of one delivery share it."""
+    state: DeliveryState
+    parts: tuple[StoredFile, ...] = ()
+    apart: bool = False
+    """It lies under `source.full_load`."""
+    snapshot: bool = False
+    rows: int = 0
+    quarantined: int = 0
+    filtered: int = 0
+    reasons: tuple[Reason, ...] = ()
+    changes: tuple[Change, ...] = ()
+    judged: int = 0
+    """The entry that holds its last rule results."""
+    feed_file: str = ""
+    """The fingerprint of the feed file that held it."""
+    loaded_at: str = ""
+    related: int = 0
+    """What it duplicates, or what superseded it."""
+    approval: Approval | None = None
+    decisions: tuple[Decision, ...] = ()
+    again: Literal["retry", "rebuild"] | None = None
+    """It has loaded, and is to be judged once more."""
+
+    @property
+    def path(self) -> tuple[bool, str]:
+        return self.apart, self.file
+
+    @property
+    def rank(self) -> tuple[str, int]:
+        return self.place, self.id
+
+    @property
+    def loaded(self) -> int:
+        return self.rows - self.quarantined - self.filtered if self.state == "loaded" else 0
+
+    @property
+    def stored_files(self) -> tuple[StoredFile, ...]:
+        return self.parts or (StoredFile(self.file, self.size, self.etag, self.modified),)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One delivery's share of an alert."""
+
+    event: str
+    file: str
+    lines: tuple[str, ...]
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Crawl:
+    """The shape of what arrives, whether or not it passes."""
+
+    columns: dict[str, str]
+    partition_keys: tuple[str, ...]
+    format: str
+    delimiter: str | None = None
+    header_lines: int = 0
+    quoted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """What the loaded rows look like, and what they mean."""
+
+    agreed: tuple[Column, ...] = ()
+    stored: dict[str, str] = field(default_factory=dict)
+    """The table's columns: derived and masked."""
+    meaning: dict[str, str] = field(default_factory=dict)
+    """The settings that the rows were loaded under."""
+
+
+@dataclass(slots=True)
+class Entry:
+    """One commit. It is all that a follower needs, and is never changed."""
+
+    time: str = field(default_factory=now)
+    deliveries: list[Delivery] = field(default_factory=list)
+    added: list[DataFile] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    retired: list[int] = field(default_factory=list)
+    """Deliveries whose rows leave the tables."""
+    shape: Shape | None = None
+    rewrite: bool = False
+    """The tables must be made again from the curated files."""
+    purge: bool = False
+    """Their old files hold clear text."""
+    renames: dict[str, str] = field(default_factory=dict)
+    crawls: list[Crawl] = field(default_factory=list)
+    results: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    """By delivery, one record a rule."""
+    observed: dict[int, dict[str, float]] = field(default_factory=dict)
+    """By loaded delivery, the metrics that later rules may look back on."""
+    notices: list[Notice] = field(default_factory=list)

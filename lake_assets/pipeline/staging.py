@@ -1,0 +1,99 @@
+"""Turns a drafted entry's staged rows into the files that it names."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from posixpath import basename
+
+import polars as pl
+
+from lake_assets.engines import parquet
+from lake_assets.engines.files import DataFile
+from lake_assets.engines.settle import NO_ROWS, ROW_ID, Rewrite, Settle
+from lake_assets.errors import ServiceError
+from lake_assets.pipeline.batch import Batch
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.records import Entry
+from lake_assets.pipeline.state import is_curated
+
+
+def settle_batch(batch: Batch) -> None:
+    """Completes the batch's entry."""
+    lane, entry = batch.lane, batch.entry
+    retried = frozenset(id for id in batch.passed if batch.state.deliveries[id].again == "retry")
+    settle = Settle(
+        lane.staging_writer(),
+        batch.shape.stored,
+        frozenset(batch.passed),
+        refused_rows(batch),
+        quarantined_rows(lane, retried, dict.fromkeys(ROW_ID, "bigint")),
+    )
+    settled = lane.engine.map(settle, batch.exam.parts) if batch.passed else []
+    curated = _destined(lane, "curated", (good for good, _ in settled))
+    quarantined = _destined(lane, "quarantine", (bad for _, bad in settled))
+    entry.added += curated + quarantined
+    _account(batch, retried, _rows(curated), _rows(quarantined))
+    rewrite_loaded_files(lane, entry, retried)
+
+
+def refused_rows(batch: Batch) -> pl.DataFrame:
+    return pl.concat([NO_ROWS, *(rows.select(NO_ROWS.columns) for rows in batch.refused)])
+
+
+def quarantined_rows(lane: Lane, ids: frozenset[int], columns: dict[str, str]) -> pl.DataFrame:
+    files = [file for file in lane.state.quarantined if not ids.isdisjoint(file.deliveries)]
+    return parquet.read_all(lane.store, files, columns).filter(pl.col(ROW_ID[0]).is_in(list(ids)))
+
+
+def rewrite_loaded_files(lane: Lane, entry: Entry, retried: frozenset[int] = frozenset()) -> None:
+    """Takes retired rows out of the loaded files, and widens them with the table."""
+    before = lane.state.shape.stored
+    types = entry.shape.stored if entry.shape else before
+    retyped = any(types.get(name) != kind for name, kind in before.items())
+    retired = frozenset(entry.retired)
+    entry.rewrite |= retyped or bool(retired and lane.settings.ordered)
+    if not (retyped or retired or retried):
+        return
+    jobs = [
+        (file, retired if is_curated(file) else retired | retried)
+        for file in lane.state.files.values()
+    ]
+    jobs = [(file, gone) for file, gone in jobs if retyped or not gone.isdisjoint(file.deliveries)]
+    rewritten = lane.engine.map(Rewrite(lane.staging_writer(), types), jobs)
+    for (old, _), new in zip(jobs, rewritten, strict=True):
+        entry.removed.append(old.name)
+        entry.added += _destined(lane, old.name.partition("/")[0], [new])
+
+
+def _destined(lane: Lane, area: str, files: Iterable[DataFile | None]) -> list[DataFile]:
+    return [replace(f, name=f"{area}/{lane.name}/{basename(f.name)}") for f in files if f]
+
+
+def _rows(files: Sequence[DataFile]) -> Counter[int]:
+    rows: Counter[int] = Counter()
+    for file in files:
+        rows.update(file.deliveries)
+    return rows
+
+
+def _account(
+    batch: Batch, retried: frozenset[int], loaded: Counter[int], quarantined: Counter[int]
+) -> None:
+    """Rows in = loaded + quarantined + filtered, by the files as they were really written."""
+    for position, delivery in enumerate(batch.entry.deliveries):
+        id = delivery.id
+        if id in retried:
+            left_out = delivery.quarantined - loaded[id] - quarantined[id]
+            filtered = delivery.filtered + left_out
+            batch.entry.deliveries[position] = replace(
+                delivery, quarantined=quarantined[id], filtered=filtered
+            )
+        elif id in batch.passed and (loaded[id], quarantined[id]) != (
+            delivery.loaded,
+            delivery.quarantined,
+        ):
+            raise ServiceError(
+                f"{delivery.file} has {delivery.rows:,} rows, but {loaded[id]:,} were staged to "
+                f"load, {quarantined[id]:,} quarantined and {delivery.filtered:,} filtered. "
+                "Nothing was loaded."
+            )

@@ -1,0 +1,63 @@
+"""The three steps of a run, each of which reports its own failure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from polars.exceptions import PanicException
+
+from lake_assets.errors import LakeError, ServiceError
+from lake_assets.pipeline.alerting import alert_failure
+from lake_assets.pipeline.arrival import list_source
+from lake_assets.pipeline.crashes import where_raised
+from lake_assets.pipeline.curate import curate
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.load import load_warehouse
+from lake_assets.pipeline.publish import publish
+from lake_assets.pipeline.raw import archive
+
+
+def ingest(lane: Lane, settle: float = 0) -> None:
+    """Raw, crawled and curated in one, so that a file is parsed once and staged masked."""
+    with _reported(lane, "run_failed"):
+        arrivals = list_source(lane).arrivals
+        curate(lane, arrivals, settle)
+        archive(lane, arrivals)
+
+
+def update_delta(lane: Lane) -> None:
+    with _reported(lane, "run_failed"):
+        publish(lane)
+        lane.note(run_failed=None)
+
+
+def update_warehouse(lane: Lane) -> None:
+    with _reported(lane, "warehouse_failed"):
+        load_warehouse(lane)
+
+
+@contextmanager
+def without_data_in_errors(lane: Lane) -> Iterator[None]:
+    """A library's error may quote a row, so only its type and place get out."""
+    try:
+        yield
+    except LakeError:
+        raise
+    except OSError as error:
+        raise ServiceError(f"{lane.name}: {error.strerror or where_raised(error)}.") from None
+    except (Exception, PanicException) as error:
+        if lane.services.project.environment.get("LAKE_DEBUG"):
+            raise
+        raise ServiceError(
+            f"{lane.name}: {where_raised(error)}. Its text is withheld, since it may quote data; "
+            "LAKE_DEBUG=1 shows it."
+        ) from None
+
+
+@contextmanager
+def _reported(lane: Lane, event: str) -> Iterator[None]:
+    try:
+        with without_data_in_errors(lane):
+            yield
+    except LakeError as error:
+        alert_failure(lane, event, str(error))
+        raise
