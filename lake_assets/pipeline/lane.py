@@ -114,6 +114,6 @@ class Lane:
 
     @cached_property
     def engine(self) -> "Engine":
-        from lake_assets.engines.local import LocalEngine
+        from lake_assets.engines.opening import open_engine
 
-        return LocalEngine()
+        return open_engine(self.feed.engine, self.services)
