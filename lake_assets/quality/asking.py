@@ -33,6 +33,7 @@ class Facts:
     history: Mapping[str, Sequence[float]]
     files: Sequence[FileFacts]
     list_files: Callable[[str], Sequence[FileFacts]]
+    headers: Sequence[str]
 
 
 Finder = Callable[[Facts], Finding]

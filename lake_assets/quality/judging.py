@@ -175,7 +175,12 @@ class Measured:
         files: Sequence[FileFacts] = (),
         *,
         list_files: Callable[[str], Sequence[FileFacts]] = local_files,
+        headers: Sequence[str] = (),
     ) -> Evaluation:
-        """`history` holds earlier `Evaluation.observed` values by key, newest first."""
+        """`history` holds earlier `Evaluation.observed` values by key, newest first.
+
+        `headers` are the column names as the sender wrote them. Given those, the rules about
+        names are as exact as Glue's.
+        """
         measures = (self._totals, self._wholes, self._failing, self._broken)
-        return self._judge.evaluate(Facts(*measures, history, files, list_files))
+        return self._judge.evaluate(Facts(*measures, history, files, list_files, headers))

@@ -43,7 +43,7 @@ class KeptRows:
         if ROW in columns or (DELIVERY in columns and self.runs[DELIVERY].n_unique() != 1):
             held = self.positions().hstack(held.get_columns())
         elif DELIVERY in columns:
-            only = pl.repeat(self.runs[DELIVERY][0], self.runs[_LENGTH].sum(), dtype=pl.Int64)
+            only = pl.repeat(self.runs[DELIVERY][0], int(self.runs[_LENGTH].sum()), dtype=pl.Int64)
             held = pl.select(only.alias(DELIVERY)).hstack(held.get_columns())
         return pl.DataFrame([held.get_column(name) for name in columns])
 

@@ -239,8 +239,9 @@ def _rule_type(name: Token, analyzer: bool) -> RuleType:
 
 def _check_parameters(kind: RuleType, name: Token, given: list[Token]) -> None:
     fewest, most = kind.parameters
-    if len(given) > most and given[int(most)] in RULE_TYPES:
-        raise Mistake(given[int(most)], "a comma is missing before this rule.")
+    for token in given[fewest:]:
+        if token in RULE_TYPES and not kind.wraps:
+            raise Mistake(token, "a comma is missing before this rule.")
     if not fewest <= len(given) <= most:
         extra = given[int(most)] if len(given) > most else None
         hint = did_you_mean(extra, ["between", "matches", "where"]) if extra else ""

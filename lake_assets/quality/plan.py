@@ -60,7 +60,7 @@ class Plan:
 
     @property
     def columns_read(self) -> frozenset[str]:
-        """The only data columns that a block has to hold."""
+        """The only columns whose values or types matter."""
         return frozenset(self._needs.read)
 
     def measure(self, block: pl.DataFrame) -> Partial:

@@ -37,6 +37,8 @@ class RuleType:
     row_operand: bool = False
     """ROW mode can combine it row by row."""
     files: bool = False
+    headers: bool = False
+    """It judges how the column names are written."""
     wraps: bool = False
     """Its first parameter names another rule type, which takes the rest."""
 

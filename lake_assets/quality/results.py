@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 import polars as pl
 
 from lake_assets.quality.findings import Rows
+from lake_assets.quality.row_sql import RowSql
 from lake_assets.quality.ruleset import Rule
+from lake_assets.schema.dtypes import from_polars
 from lake_assets.schema.names import REASONS, ROW
 
 
@@ -142,3 +144,33 @@ def _entry(result: RuleResult | AnalyzerResult) -> dict[str, Any]:
 def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
     """JSON has no NaN or infinity."""
     return {key: value for key, value in metrics.items() if math.isfinite(value)}
+
+
+def row_outcomes(
+    frame: pl.DataFrame, results: Sequence[RuleResult], skip_filtered: bool = False
+) -> pl.DataFrame:
+    """The rows that were judged, in order, with the four columns that Glue adds."""
+    numbers = pl.int_range(1, frame.height + 1, dtype=pl.Int64, eager=True)
+    texts: dict[str, list[pl.Expr]] = {"Pass": [], "Fail": [], "Skip": []}
+    for result in results:
+        failed, skipped = pl.lit(False), pl.lit(True)
+        if result.failing:
+            failed = pl.lit(numbers.is_in(result.failing.numbers().implode()))
+            where = skip_filtered and getattr(result.rule.body, "where", None)
+            skipped = pl.lit(_outside(frame, where) if where else False)
+        for outcome, rows in (("Pass", ~failed & ~skipped), ("Fail", failed), ("Skip", skipped)):
+            texts[outcome].append(pl.when(rows).then(pl.lit(result.rule.text)))
+    lists = {
+        f"DataQualityRules{outcome}": pl.concat_list(
+            [pl.lit(None, pl.String), *listed]
+        ).list.drop_nulls()
+        for outcome, listed in texts.items()
+    }
+    failed_any = pl.col("DataQualityRulesFail").list.len() > 0
+    verdict = pl.when(failed_any).then(pl.lit("Failed")).otherwise(pl.lit("Passed"))
+    return frame.with_columns(**lists).with_columns(DataQualityEvaluationResult=verdict)
+
+
+def _outside(frame: pl.DataFrame, where: str) -> pl.Series:
+    columns = {name: from_polars(dtype) for name, dtype in frame.schema.items()}
+    return ~RowSql({"#inside": where}, columns).apply(frame)["#inside"].fill_null(False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import polars as pl
@@ -113,7 +114,7 @@ def _ascending(pieces: list[pl.Series]) -> bool:
     pieces = [piece for piece in pieces if len(piece)]
     if not pieces or pieces[0].dtype.is_nested():
         return not pieces
-    seams = [pl.concat([a.tail(1), b.head(1)]) for a, b in zip(pieces, pieces[1:], strict=False)]
+    seams = [pl.concat([a.tail(1), b.head(1)]) for a, b in pairwise(pieces)]
     return all(not p.has_nulls() and (p.slice(1) > p.head(-1)).all() for p in seams + pieces)
 
 

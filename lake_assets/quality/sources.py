@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -89,4 +88,4 @@ def local_files(path: str) -> Sequence[FileFacts]:
 def _file_facts(path: Path) -> FileFacts:
     status = path.stat()
     modified = datetime.fromtimestamp(status.st_mtime, UTC)
-    return FileFacts(str(path), status.st_size, modified, partial(path.open, "rb"))
+    return FileFacts(str(path), status.st_size, modified, lambda: path.open("rb"))

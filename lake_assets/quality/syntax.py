@@ -139,11 +139,11 @@ def _advice(token: Token, before: str, expected: set[str]) -> str:
         return " A list cannot be empty."
     if token in RULE_TYPES or (token == "(" and before.endswith(")")):
         return " Is a comma missing before it?" if before else " Write `Rules = [ ... ]`."
-    if last_word in RULE_TYPES and "_EQ" in expected:
+    if expected == {"_EQ"} and last_word in RULE_TYPES:
         return " Rules go inside `Rules = [ ... ]`."
     if token == "where":
         return " `where` comes after the condition, and before `with` and `labels`."
-    if token == "/":
+    if token == "/" and before.endswith("/"):
         return " A comment starts with `#`."
     if token == "]" and before.count("(") > before.count(")"):
         return " Is a `)` missing?"

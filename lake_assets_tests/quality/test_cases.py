@@ -1,4 +1,4 @@
-"""Conformance cases. They are model-labelled from the documented semantics, and never ran on Glue."""
+"""Conformance cases. Model-labelled from the documented semantics; never run on Glue."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from lake_assets.quality.parser import RulesetError, parse_ruleset
-from lake_assets_tests.quality.support import evaluate, table
+from lake_assets.schema.names import normalise
+from lake_assets_tests.quality.support import measure, table
 
-CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").open("rb")]
+CASES = list(map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()))
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
@@ -18,7 +19,9 @@ def test_case(case):
             parse_ruleset(case["rules"])
         return
     references = {alias: table(csv) for alias, csv in case.get("refs", {}).items()}
-    results = evaluate(case["rules"], table(case["csv"]), references).results
+    frame = table(case["csv"])
+    headers, frame.columns = frame.columns, [normalise(name) for name in frame.columns]
+    results = measure(case["rules"], frame, references).judge(headers=headers).results
     verdicts = ["PASS" if result.passed else "FAIL" for result in results]
     assert verdicts == case["expect"], [result.message for result in results]
     metrics = {key: value for result in results for key, value in result.metrics.items()}

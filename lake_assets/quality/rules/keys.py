@@ -81,10 +81,8 @@ def is_primary_key(ask: Ask) -> Finder:
     def find(facts: Facts) -> Finding:
         finding, nulls = unique(facts), incomplete(facts)
         if nulls.count and finding.failing:
-            repeated = finding.failing.count
-            finding.problem = (
-                f"wanted no NULL and no repeat, found {nulls.count:,} and {repeated:,}"
-            )
+            found = f"{nulls.count:,} with NULL and {finding.failing.count:,} repeated"
+            finding.problem = f"wanted no NULL and no repeat, found {found}"
             finding.failing = Rows.in_any([finding.failing, nulls])
         return finding
 

@@ -68,6 +68,7 @@ def row_count_match(ask: Ask) -> Finder:
 def schema_match(ask: Ask) -> Finder:
     [alias], ours = ask.clause.parameters, ask.needs.columns
     ask.about([alias], [alias], "Dataset")
+    ask.needs.read.update(ours)
     columns = _against(ask, ("schema",), alias, (), _same_for_all(lambda r, _: r.columns))
 
     def find(facts: Facts) -> Finding:

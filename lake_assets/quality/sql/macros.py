@@ -44,7 +44,8 @@ MACROS = {
             lambda p: spark_instant_of(p))[1] end""",
     "parse_time(x, shape, layout)": """case when regexp_full_match(x, shape)
         then cast(try_strptime(x, layout) as timestamp) end""",
-    "scientific(x)": r"""regexp_replace(printf('%.14E', x), '(\.\d+?)0*E\+?(-?)0*(\d)', '\1E\2\3')""",
+    "scientific(x)": r"""regexp_replace(printf('%.14E', x),
+        '(\.\d+?)0*E\+?(-?)0*(\d)', '\1E\2\3')""",
     "double_to_text(x)": """case when isnan(x) then 'NaN'
         when isinf(x) then if(x > 0, 'Infinity', '-Infinity')
         when x = 0 or (abs(x) >= 0.001 and abs(x) < 1e7) then cast(x as varchar)

@@ -9,7 +9,6 @@ import polars as pl
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.patterns import (
     Engine,
-    Pattern,
     Use,
     compiled,
     found_in,
@@ -72,8 +71,7 @@ def _like(values: pl.Series, pattern: str, _: str) -> pl.Series:
 
 
 def _matcher(pattern: str) -> Any:
-    respelled: Pattern = java_pattern(pattern, "pieces")
-    return compiled(respelled.text)
+    return compiled(java_pattern(pattern, "pieces").text)
 
 
 def _replace(values: pl.Series, pattern: str, replacement: str) -> pl.Series:
@@ -116,7 +114,7 @@ def _over_arrow(function: Callable[[pl.Series, str, str], pl.Series]) -> Callabl
             function(run["value"], run["pattern"][0], run["argument"][0])
             for run in runs.partition_by("run")
         ]
-        return pl.concat(answers).to_arrow()
+        return pl.concat(answers or [function(runs["value"], "", "0")]).to_arrow()
 
     return apply
 

@@ -18,6 +18,12 @@ from lake_assets.quality.sql.translate import TABLE_PREFIX, to_duckdb
 from lake_assets.schema.dtypes import from_polars
 
 _SETUP = threading.Lock()
+_SETTINGS = (
+    "TimeZone = 'UTC'",
+    "lambda_syntax = 'ENABLE_SINGLE_ARROW'",  # which SQLGlot writes
+    "enable_external_access = false",
+    "lock_configuration = true",
+)
 _FAILURES = (duckdb.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _Shapes = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 
@@ -37,9 +43,7 @@ class _Stream:
 def _database() -> duckdb.DuckDBPyConnection:
     connection = connect()
     macros = [f"create macro spark_{head} as {body}" for head, body in MACROS.items()]
-    settings = ["global TimeZone = 'UTC'", "enable_external_access = false"]
-    locked = [f"set {setting}" for setting in (*settings, "lock_configuration = true")]
-    connection.execute(";".join(macros + locked))
+    connection.execute(";".join(macros + [f"set global {setting}" for setting in _SETTINGS]))
     return connection
 
 

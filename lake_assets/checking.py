@@ -1,0 +1,274 @@
+"""Runs a ruleset on a file or a data frame, with no project."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+
+from lake_assets.config.reading import ReadSettings
+from lake_assets.errors import ConfigError, DataError, Unreadable
+from lake_assets.quality.parser import parse_ruleset
+from lake_assets.quality.plan import Measured, Partial, Plan, Reference
+from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row_outcomes
+from lake_assets.quality.rule_types import RULE_TYPES
+from lake_assets.quality.ruleset import Ruleset
+from lake_assets.quality.sources import local_files
+from lake_assets.reading.header import distinct_names
+from lake_assets.reading.model import Expectation, Input, Layout
+from lake_assets.reading.native import to_lake_types
+from lake_assets.reading.scan import local_input, read_frame, scan
+from lake_assets.schema.dtypes import from_polars, polars_schema
+from lake_assets.schema.names import DELIVERY, PROBLEM, ROW, normalise
+
+_ID = 1
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult:
+    name: str
+    rows: int
+    ruleset: Ruleset
+    evaluation: Evaluation
+    started: datetime
+    completed: datetime
+    _data: Callable[[], pl.DataFrame]
+
+    @property
+    def passed(self) -> bool:
+        """No rule failed, other than those labelled `severity=warn`."""
+        return self.evaluation.passed
+
+    @property
+    def score(self) -> float:
+        return self.evaluation.score
+
+    @property
+    def results(self) -> tuple[RuleResult, ...]:
+        return self.evaluation.results
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_json(self) -> dict[str, Any]:
+        """The shape of Glue's GetDataQualityResult."""
+        times = {"started": self.started, "completed": self.completed}
+        return glue_result(self.evaluation, name=self.name, **times)
+
+    def row_outcomes(self, *, skip_filtered: bool = False) -> pl.DataFrame:
+        """The rows, each with Glue's four outcome columns. A file is read again for this.
+
+        A row outside a rule's `where` passes it, or with `skip_filtered` skips it.
+        """
+        return row_outcomes(self._data(), self.results, skip_filtered)
+
+    def lines(self) -> list[tuple[str, str]]:
+        """A report: each line's verdict, if it has one, and its text."""
+        lines = []
+        for result in self.results:
+            verdict = "PASS" if result.passed else "WARN" if result.rule.warn_only else "FAIL"
+            lines.append((verdict, result.rule.text))
+            lines += [("", line) for line in (result.message or "").splitlines()]
+        for analyzer in self.evaluation.analyzers:
+            found = analyzer.metrics | analyzer.distributions  # type: ignore[operator]
+            lines.append(("INFO", analyzer.rule.text))
+            lines += [("", f"{key} = {value}") for key, value in found.items()]
+            lines += [("", analyzer.message)] if analyzer.message else []
+        return lines
+
+    def summary(self) -> str:
+        passed = sum(result.passed for result in self.results)
+        return f"{self.name}: {passed} of {len(self.results)} rules passed on {self.rows:,} rows"
+
+    def __repr__(self) -> str:
+        return "\n".join([*(f"{mark:4}  {text}" for mark, text in self.lines()), self.summary()])
+
+
+def check(
+    data: Any,
+    rules: str | os.PathLike[str],
+    *,
+    references: Mapping[str, Any] | None = None,
+    row_mode: bool = False,
+    history: Mapping[str, Sequence[float]] | None = None,
+    **read_settings: Any,
+) -> CheckResult:
+    """Judges `data` by DQDL `rules`, which are text or the path of a file.
+
+    `data` and each reference is a path, or a pandas, Polars or Arrow table. `history` holds earlier
+    `result.evaluation.observed` values by key, newest first. `read_settings`, such as `delimiter`
+    or `date_format`, apply to every file.
+
+    Raises `ConfigError` for a bad ruleset or setting, and `DataError` for data that cannot be read.
+    """
+    started, ruleset, settings = datetime.now(UTC), _ruleset(rules), _settings(read_settings)
+    others = {
+        alias: Reference.of(_frame(other, settings)) for alias, other in (references or {}).items()
+    }
+
+    def plan_for(columns: Mapping[str, str]) -> Plan:
+        return Plan(ruleset, columns, row_mode=row_mode, now=started)
+
+    if isinstance(data, str | os.PathLike):
+        source = _File(Path(data), settings, ruleset, plan_for)
+        measured = source.measure(others)
+        evaluation = measured.judge(history or {}, local_files(str(data)), headers=source.headers)
+        name, rows, read = source.path.name, source.rows, source.frame
+    else:
+        written = _to_polars(data)
+        frame = _frame(written, settings)
+        plan = plan_for({column: from_polars(dtype) for column, dtype in frame.schema.items()})
+        numbers = pl.int_range(1, frame.height + 1, dtype=pl.Int64, eager=True).alias(ROW)
+        block = frame.with_columns(numbers).with_columns(pl.lit(_ID, pl.Int64).alias(DELIVERY))
+        measured = plan.combine([plan.measure(block)], [_ID], lambda _: others)[_ID]
+        evaluation = measured.judge(history or {}, headers=written.columns)
+        name, rows, read = "frame", frame.height, written.clone
+    return CheckResult(name, rows, ruleset, evaluation, started, datetime.now(UTC), read)
+
+
+def _ruleset(rules: str | os.PathLike[str]) -> Ruleset:
+    if isinstance(rules, str) and not os.path.exists(rules) and set(rules) & set('["<>=\n'):
+        return parse_ruleset(rules)
+    try:
+        return parse_ruleset(Path(rules).read_text(encoding="utf-8-sig"), os.fspath(rules))
+    except OSError as error:
+        raise ConfigError(f"The ruleset {rules} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"The ruleset {rules} is not UTF-8 text") from None
+
+
+def _settings(given: Mapping[str, Any]) -> ReadSettings:
+    try:
+        return ReadSettings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"{first['loc'][0]}: {problem}") from None
+
+
+def _input(path: Path, settings: ReadSettings) -> Input:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise ConfigError(f"{path} is not a file that can be read")
+    return local_input(path, settings, _ID)
+
+
+def _to_polars(data: Any) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.lazy().collect()
+    if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
+        if any(data.index.names):
+            data = data.reset_index(allow_duplicates=True)
+        names = distinct_names([*map(str, data.columns)], [*map(str, data.columns)])
+        return pl.DataFrame([_from_pandas(data.iloc[:, i]).alias(n) for i, n in enumerate(names)])
+    if hasattr(data, "__arrow_c_stream__"):
+        return pl.DataFrame(data)
+    raise ConfigError(f"{type(data).__name__} is not a path, or a pandas, Polars or Arrow table")
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    try:
+        return pl.Series(pl.from_pandas(column))
+    except (TypeError, ValueError, OverflowError):  # objects of several types
+        return pl.Series(pl.from_pandas(column.astype("string")))
+
+
+def _frame(data: Any, settings: ReadSettings) -> pl.DataFrame:
+    """A whole table, in a lake's names and types."""
+    if isinstance(data, str | os.PathLike):
+        try:
+            return read_frame(_input(Path(data), settings))
+        except Unreadable as error:
+            raise Unreadable(f"{os.fspath(data)}: {error}") from None
+    frame = _to_polars(data)
+    names = distinct_names(frame.columns, [normalise(name) for name in frame.columns])
+    return pl.DataFrame(
+        to_lake_types(series.alias(name), settings.timezone)
+        for series, name in zip(frame, names, strict=True)
+    )
+
+
+class _ReadsUnnamedColumns(Exception):
+    """A rule reads a column that the ruleset does not name, as `select *` does."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    partial: Partial
+    bad_rows: int
+    first_problem: Any
+
+
+class _File:
+    def __init__(
+        self,
+        path: Path,
+        settings: ReadSettings,
+        ruleset: Ruleset,
+        plan_for: Callable[[Mapping[str, str]], Plan],
+    ) -> None:
+        self.path, self.rows = path, 0
+        self.headers: Sequence[str] = ()
+        self._input, self._plan_for = _input(path, settings), plan_for
+        clauses = [c for rule in ruleset.rules + ruleset.analyzers for c in rule.body.clauses()]
+        self._words = f"_{'_'.join(normalise(clause.text) for clause in clauses)}_"
+        self._judges_headers = any(RULE_TYPES[clause.type].headers for clause in clauses)
+        self._types_all = False
+
+    def _needed(self, name: str) -> bool:
+        """Columns that no rule reads stay text: that is faster, and cannot be ambiguous."""
+        return self._types_all or f"_{name.strip('_')}_" in self._words
+
+    def _prepare(self, columns: Mapping[str, str]) -> Callable[[pl.DataFrame], _Block]:
+        plan = self._plan_for(columns)
+        if not all(map(self._needed, plan.columns_read)):
+            raise _ReadsUnnamedColumns
+        return lambda block: _Block(
+            plan.measure(block), block[PROBLEM].count(), block[PROBLEM].first(ignore_nulls=True)
+        )
+
+    def measure(self, references: Mapping[str, Reference]) -> Measured:
+        try:
+            scanned = scan([self._input], Expectation(), self._prepare, self._needed)
+        except _ReadsUnnamedColumns:
+            self._types_all = True
+            return self.measure(references)
+        reading = scanned.readings[_ID]
+        if reading.unreadable:
+            raise Unreadable(f"{self.path}: {reading.unreadable}")
+        blocks = [block for group in scanned.groups for block in group.results]
+        if bad_rows := sum(block.bad_rows for block in blocks):
+            first = next(block.first_problem for block in blocks if block.bad_rows)
+            raise DataError(f"{self.path} has {bad_rows:,} malformed row(s). The first is {first}")
+        self.rows, self._columns = reading.rows, reading.read_as
+        if self._judges_headers and reading.layout:
+            written = self._written_names(reading.layout)
+            self.headers = written if [*map(normalise, written)] == [*reading.read_as] else ()
+        plan = self._plan_for(reading.read_as)
+        return plan.combine([block.partial for block in blocks], [_ID], lambda _: references)[_ID]
+
+    def _written_names(self, layout: Layout) -> list[str]:
+        if layout.format == "parquet":
+            return pl.scan_parquet(self.path, glob=False).collect_schema().names()
+        if not (layout.delimiter and layout.header_lines):
+            return []
+        return (
+            pl.scan_csv(
+                self.path,
+                glob=False,
+                separator=layout.delimiter,
+                skip_lines=layout.header_lines - 1,
+                encoding="utf8-lossy",
+                infer_schema=False,
+            )
+            .collect_schema()
+            .names()
+        )
+
+    def frame(self) -> pl.DataFrame:
+        scanned = scan([self._input], Expectation(), lambda _: pl.DataFrame.clone, self._needed)
+        blocks = [block.select(list(self._columns)) for g in scanned.groups for block in g.results]
+        return pl.concat([pl.DataFrame(schema=polars_schema(self._columns)), *blocks])

@@ -1,0 +1,70 @@
+"""`lake check`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lake_assets.cli.session import Session, pass_session, printable
+from lake_assets.errors import ConfigError, DataError
+
+_COLOURS = {"PASS": "green", "FAIL": "red", "WARN": "yellow"}
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option("--rules", required=True, metavar="RULES", help="A .dqdl file, or DQDL text.")
+@click.option("--ref", "refs", multiple=True, metavar="ALIAS=FILE", help="A reference table.")
+@click.option("--row-mode", is_flag=True, help="Combine `and` and `or` row by row (Glue's ROW).")
+@click.option("--format", metavar="NAME", help="csv, tsv, jsonl, json, parquet or xlsx.")
+@click.option("--delimiter", metavar="CHAR", help="One character, or the word tab.")
+@click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, such as cp1252.")
+@click.option("--date-format", metavar="FORMAT", help="Day and month order, such as dd/MM/yyyy.")
+@click.option("--decimal", metavar="MARK", help="The decimal mark: a point or a comma.")
+@click.option("--timezone", metavar="ZONE", help="Of timestamps that name none. Default: UTC.")
+@click.option("--null-values", multiple=True, metavar="TEXT", help="A spelling of NULL.")
+@click.option("--skip-rows", type=int, metavar="N", help="Lines above the header.")
+@click.option("--sheet", metavar="NAME", help="The worksheet to read.")
+@pass_session
+def check(
+    session: Session, file: Path, rules: str, refs: tuple[str, ...], row_mode: bool, **options: Any
+) -> None:
+    """Run a DQDL ruleset on a data file, with no project.
+
+    Exits 0 when every rule passes or only warns, and 1 when one fails or the file is malformed.
+    The reading options apply to the references too. --json prints the shape of AWS Glue's
+    GetDataQualityResult.
+
+    \b
+    Example:
+      lake check orders.csv --rules orders.dqdl --ref customers=customers.parquet
+    """
+    from lake_assets import checking
+
+    references = {}
+    for alias, _, path in (ref.partition("=") for ref in refs):
+        if not alias or not path or alias in references:
+            raise ConfigError("Write each --ref as ALIAS=FILE, with an alias of its own.")
+        references[alias] = path
+    settings = {name: value for name, value in options.items() if value is not None}
+    try:
+        result = checking.check(file, rules, references=references, row_mode=row_mode, **settings)
+    except DataError as error:
+        raise DataError(_naming_options(str(error), options)) from None
+    for warning in result.ruleset.warnings:
+        click.secho("Warning: " + printable(warning), err=True, fg="yellow")
+    session.emit(result.to_json())
+    if not session.json:
+        for verdict, text in result.lines():
+            session.say(f"{verdict:4}  {text}", _COLOURS.get(verdict))
+        session.say(result.summary(), bold=True)
+    if not result.passed:
+        click.get_current_context().exit(DataError.exit_code)
+
+
+def _naming_options(message: str, options: dict[str, Any]) -> str:
+    """The reader's advice names a feed file's keys; here they are options."""
+    keys = rf"source\.({'|'.join(options)})\b:?"
+    return re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), message)
