@@ -20,22 +20,20 @@ def _regex(text: str) -> str:
 
 Regex = Annotated[str, AfterValidator(_regex)]
 
-_DIRECTIVES = {
-    **dict.fromkeys(("yyyy", "YYYY", "uuuu"), "%Y"),
-    **dict.fromkeys(("yy", "YY"), "%y"),
-    **dict.fromkeys(("MMMM", "MMM", "MON", "%B"), "%b"),
-    **dict.fromkeys(("MM", "M", "%-m"), "%m"),
-    **dict.fromkeys(("dd", "d", "DD", "D", "%-d", "%e"), "%d"),
-    **dict.fromkeys(("HH", "H", "hh", "h", "%I"), "%H"),
-    **dict.fromkeys(("XXX", "XX", "X", "Z", "%:z"), "%z"),
-    **{"S" * digits: "%f" for digits in range(1, 10)},
-    "mm": "%M",
-    "ss": "%S",
-    "a": "%p",
-} | {
-    directive: directive
-    for directive in ["%Y", "%y", "%b", "%m", "%d", "%H", "%M", "%S", "%f", "%p", "%z"]
+_SPELLINGS = {
+    "%Y": "yyyy YYYY uuuu",
+    "%y": "yy YY",
+    "%b": "MMMM MMM MON %B",
+    "%m": "MM M %-m",
+    "%d": "dd d DD D %-d %e",
+    "%H": "HH H hh h %I",
+    "%M": "mm",
+    "%S": "ss",
+    "%f": " ".join("S" * digits for digits in range(1, 10)),
+    "%p": "a",
+    "%z": "XXX XX X Z %:z",
 }
+_DIRECTIVES = {word: key for key, words in _SPELLINGS.items() for word in (key, *words.split())}
 
 
 def date_format_parts(text: str) -> list[str]:
@@ -86,7 +84,7 @@ class ReadSettings(Settings):
     """The zone of timestamps that name none."""
     sheet: str | None = None
     """The worksheet to read, when a workbook has several with data."""
-    skip_rows: int | None = Field(None, ge=0)
+    skip_rows: int | None = Field(default=None, ge=0)
     """Lines above the header. By default a title is found and skipped."""
     trailer: Trailer | None = None
     """A control record at the end of each file."""

@@ -1,13 +1,13 @@
 """Chunks made ready for typing: of one large input in turn, or of many small ones at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import polars as pl
 
 from lake_assets.errors import Unreadable
-from lake_assets.reading import delimited, records
+from lake_assets.reading import delimited, limits, records
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.formats import Body, Formats
 from lake_assets.reading.model import Input
@@ -15,18 +15,48 @@ from lake_assets.reading.streams import count_lines
 from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
 
 
-def chunks_of(source: Input, formats: Formats) -> Iterator[Chunk]:
+def chunks_of(source: Input, formats: Formats) -> Generator[Chunk]:
     rows = 0
+    for chunk in _in_blocks(_pieces_of(source, formats)):
+        yield numbered(chunk, source, rows + 1)
+        rows += chunk.frame.height
+
+
+def _pieces_of(source: Input, formats: Formats) -> Iterator[Chunk]:
     for file in source.files:
         try:
             for part in formats.read(file, source):
-                chunk = part.chunk() if isinstance(part, Body) else part
-                yield numbered(chunk, source, rows + 1)
-                rows += chunk.frame.height
+                yield part.chunk() if isinstance(part, Body) else part
         except Unreadable as error:
             if len(source.files) == 1:
                 raise
             raise Unreadable(f"{file.name}: {error}") from None
+
+
+def _in_blocks(pieces: Iterator[Chunk]) -> Iterator[Chunk]:
+    held: list[Chunk] = []
+    size = 0
+    for piece in pieces:
+        if held and (size + piece.size > limits.BLOCK_BYTES or piece.shape != held[0].shape):
+            yield _taken(held)
+            size = 0
+        held.append(piece)
+        size += piece.size
+    if held:
+        yield _taken(held)
+
+
+def _taken(held: list[Chunk]) -> Chunk:
+    """Empties the list into one chunk."""
+    trailers = [piece.trailer for piece in held if piece.trailer is not None]
+    whole = Chunk(
+        pl.concat((piece.frame for piece in held), rechunk=False),
+        replace(held[0].layout, quoted=any(piece.layout.quoted for piece in held)),
+        held[0].strings,
+        pl.concat(trailers) if trailers else None,
+    )
+    held.clear()
+    return whole
 
 
 def numbered(chunk: Chunk, source: Input, first_row: int) -> Chunk:

@@ -24,8 +24,8 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 def profile_of(chunk: Chunk, rules: Rules) -> dict[int, Profile]:
     """The evidence of every column, for each delivery in the chunk."""
-    if rules.skipped:
-        hidden = (pl.lit(None).alias(name) for name in chunk.names if name in rules.skipped)
+    if rules.needed:
+        hidden = (pl.lit(None).alias(name) for name in chunk.names if rules.skips(name))
         chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
     cast = {name for name, kind in rules.expectation.declared.items() if kind != "string"}
     return survey(chunk, chunk.names, cast, rules.settings)
@@ -50,14 +50,24 @@ class Typing:
         plain = self._plain.get(name)
         return plain is not None and plain.null_count() == self._raw[name].null_count()
 
+    def _is_proof(self, name: str) -> bool:
+        """A cast proves nothing where the format says that the digits are text."""
+        return name not in self._chunk.strings or self._plans[name].column.type in (
+            "string",
+            "date",
+            "timestamp",
+        )
+
     def surprises(self) -> Profile:
         """The evidence of the values that the quick casts did not vouch for."""
         unproven = []
         for name, series in self._raw.items():
             plan = self._plans.get(name)
-            if (plan and plan.settled) or self._is_all_plain(name):
+            if plan and (plan.settled or series.null_count() == len(series)):
                 continue
-            if name in self._plain and not (plan and plan.column.blank):
+            if name in self._plain and self._is_proof(name):
+                if self._is_all_plain(name):
+                    continue
                 series = series.set(self._plain[name].is_not_null(), None)
             unproven.append(series)
         if not unproven:

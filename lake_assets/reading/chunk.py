@@ -1,12 +1,15 @@
 """Rows as a format gives them, before their types are known."""
 
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import polars as pl
 
 from lake_assets.reading.model import Layout
 from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
 
+T = TypeVar("T")
 BOOKKEEPING = (DELIVERY, ROW, LINE, PROBLEM, UNCHANGED)
 
 
@@ -22,6 +25,23 @@ class Chunk:
     @property
     def names(self) -> list[str]:
         return [name for name in self.frame.columns if name not in BOOKKEEPING]
+
+    @property
+    def shape(self) -> Hashable:
+        """Chunks of one shape can be put end to end."""
+        return tuple(self.frame.schema.items()), self.strings, self.layout.format
+
+    @property
+    def size(self) -> int:
+        """Short cells take more room than their text, and empty ones some."""
+        return max(int(self.frame.estimated_size()), 6 * self.frame.height * self.frame.width)
+
+
+def draining(first: list[T], rest: Iterable[T]) -> Iterator[T]:
+    """As `itertools.chain`, but keeps no hold on what it has given."""
+    while first:
+        yield first.pop(0)
+    yield from rest
 
 
 def with_lines(frame: pl.DataFrame, first_line: int) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import polars as pl
 
 from lake_assets.errors import DataError
 from lake_assets.reading.numbers import EXACT_INTEGERS
-from lake_assets.schema.dtypes import TIMESTAMP, from_polars, to_polars
+from lake_assets.schema.dtypes import TIMESTAMP, AnyType, from_polars, to_polars
 
 
 def convert(series: pl.Series, to: str) -> pl.Series:
@@ -19,7 +19,7 @@ def convert(series: pl.Series, to: str) -> pl.Series:
     return converted.alias(series.name)
 
 
-def _convert(series: pl.Series, to: pl.DataType | type[pl.DataType]) -> pl.Series | None:
+def _convert(series: pl.Series, to: AnyType) -> pl.Series | None:
     source = series.dtype
     if source == to:
         return series
@@ -40,7 +40,7 @@ def _convert(series: pl.Series, to: pl.DataType | type[pl.DataType]) -> pl.Serie
     return None
 
 
-def _convert_number(series: pl.Series, to: pl.DataType | type[pl.DataType]) -> pl.Series | None:
+def _convert_number(series: pl.Series, to: AnyType) -> pl.Series | None:
     source = series.dtype
     # Through text, so that the float 0.1 stays 0.1 and does not become 0.10000000149.
     by_spelling = not source.is_integer() and not to.is_integer()

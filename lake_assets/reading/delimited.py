@@ -63,7 +63,7 @@ def parse_regular(
     if frame.to_series(width - 1).null_count():
         separators = data.count(delimiter.encode())
         if quoted and separators != frame.height * (width - 1):
-            separators -= _count(frame, delimiter, literal=True).sum()
+            separators -= int(_count(frame, delimiter, literal=True).sum())
         if separators != frame.height * (width - 1):
             return None
     lines = count_lines(data) if quoted else frame.height

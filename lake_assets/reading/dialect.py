@@ -49,7 +49,7 @@ class Sniffer:
             ):
                 return dialect, first.end()
         sample = head[start : start + limits.SAMPLE_BYTES]
-        if start + len(sample) < len(head):
+        if len(sample) == limits.SAMPLE_BYTES:
             sample = sample[: records.last_boundary(sample, None)] or head[start:].splitlines()[0]
         text = decoded(sample, skipped + 1)
         delimiter = max(delimiters, key=lambda each: self._fit(_rows(text, each)[0], source))

@@ -11,12 +11,13 @@ from lake_assets.reading import moments, numbers
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.numbers import flag
 from lake_assets.schema import types
-from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.dtypes import AnyType, from_polars
 from lake_assets.schema.names import DELIVERY, LINE
 
 _DOUBTFUL = f.COMMA_OR_GROUP | f.EITHER_ORDER | f.SHORT_YEAR
 _COULD_BE_TYPED = r"^.{0,60}[0-9]|^[+-]?(?i:nan|inf|infinity)$"
 _FEW_CELLS = 2000
+_ZEROED = str.maketrans("123456789", "0" * 9)
 
 
 class Evidence(NamedTuple):
@@ -60,12 +61,14 @@ def survey(
     frame, schema = chunk.frame, chunk.frame.schema
     blank = dict.fromkeys(names, Evidence())
     profiles = {delivery: blank.copy() for delivery in frame[DELIVERY].unique().to_list()}
+    # Parquet has dates of its own, so its text is never one.
+    as_string = f.STRING | (f.NOT_MOMENT if chunk.layout.format == "parquet" else 0)
     if texts := [name for name in names if schema[name] == pl.String]:
         for index, delivery, flags, largest, scale, line, cell in _of_text(
             frame, texts, cast, settings
         ).iter_rows():
             name = texts[index]
-            flags |= f.STRING if name in chunk.strings else 0
+            flags |= as_string if name in chunk.strings else 0
             doubt = (line, cell) if line else None
             profiles[delivery][name] = Evidence(flags, largest, scale, types.VOID, doubt)
     if natives := [name for name in names if schema[name] not in (pl.String, pl.Null)]:
@@ -83,7 +86,7 @@ def survey(
     return profiles
 
 
-def _largest_integer(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _largest_integer(values: pl.Expr, dtype: AnyType) -> pl.Expr:
     if isinstance(dtype, pl.List):
         return _largest_integer(values.explode(), dtype.inner)
     if isinstance(dtype, pl.Struct):
@@ -140,9 +143,6 @@ def _of_text(
     if any(cells.height for cells in unknown):
         found.append(_classified(pl.concat(unknown), settings))
     return _summed(found)
-
-
-_ZEROED = str.maketrans("123456789", "0" * 9)
 
 
 def _plain_timestamps(cells: pl.DataFrame, example: str, settings: ReadSettings) -> pl.DataFrame:

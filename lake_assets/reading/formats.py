@@ -1,14 +1,14 @@
 """Telling a file's format, and reading it as chunks."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import delimited, json_rows, limits, parquet, records, streams, workbook
-from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.chunk import Chunk, draining
 from lake_assets.reading.dialect import Dialect, Sniffer
 from lake_assets.reading.header import Naming
 from lake_assets.reading.model import Expectation, Input, Layout, RawFile
@@ -45,17 +45,15 @@ class Formats:
         self._naming = Naming(expectation)
         self._sniffer = Sniffer(self._naming)
 
-    def read(self, file: RawFile, source: Input) -> Iterator[Chunk | Body]:
+    def read(self, file: RawFile, source: Input) -> Generator[Chunk | Body]:
         """Nothing at all for a file that is empty or blank."""
         settings = source.settings
         with file.open() as stream:
             pieces = streams.unpacked(stream, file.size)
             head = next(pieces, b"")
-            if not head:
-                return
             kind = _binary_format(head, file.name, settings.format)
             if kind is None:
-                pieces = streams.as_utf8(_draining([head], pieces), settings.encoding)
+                pieces = streams.as_utf8(draining([head], pieces), settings.encoding)
                 del head
                 yield from self._read_text(pieces, file.name, source)
                 return
@@ -85,7 +83,7 @@ class Formats:
             )
         if _is_json(head, name, source.settings.format):
             _refuse_trailer(source)
-            pieces = _draining([head, following or b""], pieces)
+            pieces = draining([head, following or b""], pieces)
             del head, following
             yield from json_rows.read(pieces, source.settings, self._naming)
         elif following is None:
@@ -94,7 +92,7 @@ class Formats:
             dialect, start = self._sniffer.sniff(head, source)
             if not dialect.names:
                 raise Unreadable("its first rows are all empty; set source.skip_rows")
-            pieces = _draining([head[start:], following], pieces)
+            pieces = draining([head[start:], following], pieces)
             del head, following
             yield from _in_blocks(pieces, dialect, source)
 
@@ -109,13 +107,6 @@ class Formats:
             yield Body(data[start:], dialect, frame)
         elif data[start:].strip(b"\r\n\t ,;|" + dialect.delimiter.encode()):
             raise Unreadable("its first rows are all empty; set source.skip_rows")
-
-
-def _draining(first: list[bytes], rest: Iterable[bytes]) -> Iterator[bytes]:
-    """As `itertools.chain`, but keeps no hold on what it has given."""
-    while first:
-        yield first.pop(0)
-    yield from rest
 
 
 def _in_blocks(pieces: Iterator[bytes], dialect: Dialect, source: Input) -> Iterator[Chunk]:
@@ -141,6 +132,8 @@ def _suffix(name: str) -> str:
 
 
 def _binary_format(head: bytes, name: str, stated: str | None) -> str | None:
+    if not head:
+        return None
     if stated in ("parquet", "xlsx"):
         return stated
     kind = _SIGNATURES.get(head[:4])

@@ -59,8 +59,8 @@ def distinct_names(headers: Sequence[str], names: Sequence[str]) -> tuple[str, .
         name = name or f"column_{position}"
         if len(header) > limits.MAX_NAME_LENGTH:
             raise Unreadable(
-                f"the name of column {position} is longer than {limits.MAX_NAME_LENGTH} characters, "
-                "which is the limit; check source.delimiter and source.header"
+                f"the name of column {position} is longer than {limits.MAX_NAME_LENGTH} "
+                "characters, which is the limit; check source.delimiter and source.header"
             )
         if _PERSONAL.search(header) and not re.match(r"[A-Za-z_]\w*$", header):
             raise Unreadable(f"the name of column or field {position} looks like personal data")

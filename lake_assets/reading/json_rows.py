@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -11,25 +10,25 @@ import polars as pl
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits, nested, records
-from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.chunk import Chunk, draining, with_lines
 from lake_assets.reading.header import Naming
+from lake_assets.reading.json_template import Template
 from lake_assets.reading.model import Layout
-from lake_assets.reading.streams import as_text, decoded
+from lake_assets.reading.native import to_lake_types
+from lake_assets.reading.streams import as_text, count_lines, decoded
 from lake_assets.schema.names import LINE, PROBLEM
 
 Record = tuple[int, Any]
 """A line number, and the value that starts there or the error that it gave."""
 
 _SPACE = re.compile(r"\s*")
-_SHARE_OF_BLOCK = 4  # Python's objects take several times the room of their text
+_TEACHING_BYTES = 65536
 
 
 def read(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
-    size = max(1, limits.BLOCK_BYTES // _SHARE_OF_BLOCK)
-    head = next(pieces, b"")
-    is_lines = _is_lines(head)
-    pieces = (p[at : at + size] for p in chain([head], pieces) for at in range(0, len(p), size))
-    del head
+    head = [next(pieces, b"")]
+    is_lines = _is_lines(head[0])
+    pieces = draining(head, pieces)
     try:
         if is_lines:
             yield from _read_lines(pieces, settings, naming)
@@ -51,29 +50,50 @@ def _is_lines(head: bytes) -> bool:
 
 
 def _read_lines(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
-    line = 1
+    line, template = 1, None
     try:
         for data, _ in records.blocks(pieces, None):
-            chunk, line = parse_lines(data, line, settings, naming)
-            yield chunk
+            if line == 1 and len(data) > _TEACHING_BYTES:
+                template = Template.of(v for _, v in _decoded_lines(data[:_TEACHING_BYTES], line))
+            if template and (frame := template.parse(data)) is not None:
+                yield _from_template(frame, line, settings, naming)
+                line += frame.height
+                continue
+            decoded(data, line)  # a wrong encoding is the file's fault, not one row's
+            found = _decoded_lines(data, line)
+            yield _chunk(found, "jsonl", settings, naming)
+            line += count_lines(data)
+            template = Template.of(v for _, v in found) if len(data) > _TEACHING_BYTES else None
     except records.RecordTooLong:
         raise records.too_long(line) from None
 
 
-def parse_lines(
-    data: bytes, first_line: int, settings: ReadSettings, naming: Naming
-) -> tuple[Chunk, int]:
-    """Whole lines as a chunk, and the number of the line that follows them."""
-    decoded(data, first_line)
-    lines = data.splitlines()
+def _markers(settings: ReadSettings) -> list[str]:
+    """Text that stands for no value, and so does not make the numbers around it text."""
+    return [*settings.null_values, *([] if settings.unchanged is None else [settings.unchanged])]
+
+
+def _from_template(frame: pl.DataFrame, line: int, settings: ReadSettings, naming: Naming) -> Chunk:
+    frame = pl.DataFrame(
+        [
+            to_lake_types(series.alias(name), settings.timezone)
+            for series, name in zip(frame, naming.names(frame.columns), strict=True)
+        ]
+    )
+    texts = (series for series in frame if series.dtype == pl.String)
+    strings = frozenset(each.name for each in texts if not each.is_in(_markers(settings)).all())
+    return Chunk(with_lines(frame, line), Layout("jsonl"), strings)
+
+
+def _decoded_lines(data: bytes, first_line: int) -> list[Record]:
     found: list[Record] = []
-    for number, line in enumerate(lines, first_line):
+    for number, line in enumerate(data.splitlines(), first_line):
         if text := line.strip():
             try:
                 found.append((number, nested.DECODER.decode(text.decode())))
             except (ValueError, ArithmeticError) as error:
                 found.append((number, error))
-    return _chunk(found, "jsonl", settings, naming), first_line + len(lines)
+    return found
 
 
 def _problem(value: object) -> str | None:
@@ -86,11 +106,10 @@ def _problem(value: object) -> str | None:
 
 def _chunk(found: list[Record], kind: str, settings: ReadSettings, naming: Naming) -> Chunk:
     by_key = nested.members([value if isinstance(value, dict) else None for _, value in found])
-    markers = {*settings.null_values, settings.unchanged} - {None}
+    markers = _markers(settings)
     columns, strings = [], set()
     for name, values in zip(naming.names(list(by_key)), by_key.values(), strict=True):
         columns.append(nested.to_series(values).alias(name))
-        # A marker among numbers does not make them text.
         if columns[-1].dtype == pl.String and (
             not markers or any(isinstance(v, str) and v not in markers for v in values)
         ):
@@ -112,7 +131,7 @@ class _Document:
         found: list[Record] = []
         for record in self._records():
             found.append(record)
-            if self._taken * _SHARE_OF_BLOCK >= limits.BLOCK_BYTES:
+            if self._taken >= limits.PIECE_BYTES:
                 yield found
                 found, self._taken = [], 0
         if found:

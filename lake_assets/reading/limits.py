@@ -4,7 +4,8 @@ from lake_assets.errors import Unreadable
 
 MEGABYTE = 1 << 20
 BLOCK_BYTES = 32 * MEGABYTE
-SMALL_FILE_BYTES = 4 * MEGABYTE
+PIECE_BYTES = 4 * MEGABYTE
+"""Read and parsed at once. Buffers this small are reused, where larger ones are mapped afresh."""
 SAMPLE_BYTES = MEGABYTE
 
 MAX_COLUMNS = 5000

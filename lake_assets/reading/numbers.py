@@ -26,8 +26,8 @@ def _plain(text: pl.Expr, mark: str) -> pl.Expr:
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{grouped}{lakhs}))"
     number = rf"^[+\-−]?(?:{whole}(?:{point}[0-9]+)?|{point}[0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?$"
     digits = pl.when(text.str.contains(number)).then(text)
-    digits = digits.str.replace_all(rf"^\+|[{group} {_GROUPERS}]", "")
-    return digits.str.replace_many([",", "−"], [".", "-"])
+    ungrouped = digits.str.replace_all(rf"^\+|[{group} {_GROUPERS}]", "")
+    return ungrouped.str.replace_many([",", "−"], [".", "-"])
 
 
 def _significant(plain: pl.Expr) -> pl.Expr:

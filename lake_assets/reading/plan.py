@@ -1,8 +1,8 @@
 """From evidence to types."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -44,8 +44,18 @@ class Rules:
 
     expectation: Expectation
     settings: ReadSettings
-    skipped: frozenset[str] = field(default_factory=frozenset)
-    """Columns that nobody will look at."""
+    needed: Callable[[str], bool] | None = None
+
+    def skips(self, name: str) -> bool:
+        return self.needed is not None and not self.needed(name)
+
+
+def casts(plans: Mapping[str, Plan]) -> Hashable:
+    return tuple((name, plan.cast) for name, plan in plans.items())
+
+
+def read_as(plans: Mapping[str, Plan]) -> dict[str, str]:
+    return {name: plan.cast.type for name, plan in plans.items()}
 
 
 class _Ambiguous(Exception):
@@ -66,7 +76,7 @@ def decide(profile: Mapping[str, Evidence], rules: Rules) -> dict[str, Plan]:
     plans = {}
     for name, evidence in profile.items():
         declared, agreed = expectation.declared.get(name), expectation.agreed.get(name)
-        if name in rules.skipped:
+        if rules.skips(name):
             plans[name] = Plan(Column(name, "string"), Cast("string"), settled=True)
             continue
         # Sizes are rounded up, so that similar files share one cached decision.
@@ -82,8 +92,8 @@ def decide(profile: Mapping[str, Evidence], rules: Rules) -> dict[str, Plan]:
                 agreed,
                 *stated,
             )
-        except _Ambiguous as question:
-            raise Unreadable(_ask(name, evidence, str(question), expectation)) from None
+        except _Ambiguous as doubt:
+            raise Unreadable(_ask(name, evidence, str(doubt), expectation)) from None
     if settings.decimal is None and any(plan.cast.mark == "," for plan in plans.values()):
         for name, plan in plans.items():
             marks = profile[name].flags & (f.POINT_OR_GROUP | f.POINT | f.COMMA)
@@ -135,16 +145,14 @@ def _plan(
     else:
         kind = _native_type(native, values, agreed)
         digits = kind == "string" and native in types.INTEGER_DIGITS and not flags & f.VALUE
-    read_as = types.widen(agreed, kind) if agreed else kind
-    if read_as != kind and "double" in read_as and values.beyond_doubles:
-        read_as = "string"
-    if native == types.VOID and read_as != "string":
-        kind = read_as
+    wide = types.widen(agreed, kind) if agreed else kind
+    if wide != kind and "double" in wide and values.beyond_doubles:
+        wide = "string"
+    if native == types.VOID and wide != "string":
+        kind = wide
     hopeless = values.has_all(f.TEXT) or (agreed == "string" and not digits)
     settled = hopeless and kind == "string"
-    return Plan(
-        Column(name, kind, digits=digits), values.cast(read_as), settled, values.has(f.LONG)
-    )
+    return Plan(Column(name, kind, digits=digits), values.cast(wide), settled, values.has(f.LONG))
 
 
 def _native_type(native: str, values: "_Values", agreed: str | None) -> str:

@@ -70,7 +70,7 @@ def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[tuple[byt
 
 def too_long(line: int) -> Unreadable:
     return Unreadable(
-        f"line {line} starts a record of more than {limits.MAX_RECORD_BYTES // limits.MEGABYTE} MB, "
+        f"line {line} starts a record of more than {limits.MAX_RECORD_BYTES >> 20} MB, "
         "which is the limit; look there for a quote that never closes"
     )
 

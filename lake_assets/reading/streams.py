@@ -14,12 +14,12 @@ _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
-    """The content in pieces of a block's size. Only the last is shorter."""
-    piece = stream.read(max(4, min(size + 1, limits.BLOCK_BYTES)))
+    """The content a piece at a time."""
+    piece = stream.read(max(4, min(size + 1, limits.PIECE_BYTES)))
     if not piece.startswith((_GZIP, _ZSTD)):
         while piece:
             yield piece
-            piece = stream.read(limits.BLOCK_BYTES if len(piece) != size else 1)
+            piece = stream.read(limits.PIECE_BYTES if len(piece) != size else 1)
         return
     stream.seek(0)
     damage: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -33,7 +33,7 @@ def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
         read, damage = zstd.ZstdFile(stream).read, (EOFError, zstd.ZstdError)
     total = 0
     try:
-        while piece := read(limits.BLOCK_BYTES):
+        while piece := read(limits.PIECE_BYTES):
             total += len(piece)
             limits.check_unpacked(total, size)
             yield piece

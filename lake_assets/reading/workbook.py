@@ -27,6 +27,15 @@ _NOT_A_WORKBOOK = (
     "password must be sent as xlsx or CSV"
 )
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)([0-9]+)"')
+_ERRORS = {
+    "(NA)": "#N/A",
+    "(Div0)": "#DIV/0!",
+    "(Name)": "#NAME?",
+    "(Null)": "#NULL!",
+    "(Num)": "#NUM!",
+    "(Ref)": "#REF!",
+    "(Value)": "#VALUE!",
+}
 _FRACTION = r"^-?[0-9]+(?:\.[0-9]{1,9})?$"
 
 
@@ -62,7 +71,18 @@ def _check_size(data: bytes) -> None:
 
 
 def _as_text(book: "ExcelReader", sheet: str) -> pl.DataFrame:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    """Error cells, which would else pass for empty ones, are spelled as Excel shows them."""
+    loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
+    batch, faults = loaded.to_arrow_with_errors()
+    columns = pl.DataFrame(batch).get_columns()
+    errors: dict[tuple[int, str], list[int]] = {}
+    for fault in faults.errors if faults else ():
+        row, column = fault.offset_position
+        spelling = next((text for key, text in _ERRORS.items() if key in fault.detail), "#ERROR!")
+        errors.setdefault((column, spelling), []).append(row)
+    for (column, spelling), rows in errors.items():
+        columns[column].scatter(rows, spelling)
+    return pl.DataFrame(columns)
 
 
 def _choose_sheet(book: "ExcelReader", wanted: str | None) -> tuple[str, pl.DataFrame] | None:
@@ -70,7 +90,8 @@ def _choose_sheet(book: "ExcelReader", wanted: str | None) -> tuple[str, pl.Data
     if wanted is not None:
         if wanted not in names:
             raise Unreadable(
-                f"it has no sheet `{wanted}`.{did_you_mean(wanted, names)} Sheets: {', '.join(names)}"
+                f"it has no sheet `{wanted}`.{did_you_mean(wanted, names)} "
+                f"Its sheets: {', '.join(names)}"
             )
         return wanted, _as_text(book, wanted)
     visible = (

@@ -6,6 +6,7 @@ import polars as pl
 
 from lake_assets.schema import types
 
+AnyType = pl.DataType | pl.datatypes.DataTypeClass
 TIMESTAMP = pl.Datetime("us", "UTC")
 _SCALARS: dict[str, pl.DataType] = {
     "tinyint": pl.Int8(),
@@ -38,7 +39,7 @@ def polars_schema(columns: Mapping[str, str]) -> dict[str, pl.DataType]:
     return {name: to_polars(kind) for name, kind in columns.items()}
 
 
-def from_polars(dtype: pl.DataType | type[pl.DataType], null: str = "string") -> str:
+def from_polars(dtype: AnyType, null: str = "string") -> str:
     """The type that holds every value of `dtype`; text where a lake has no such type."""
     if dtype == pl.Null:
         return null

@@ -32,11 +32,21 @@ def series(value, kind):
         ([1, None], "array<int>", "array<string>", ["1", None]),
         ([], "array<int>", "array<double>", []),
         ({"a": 1}, "struct<a:int>", "struct<b:date,a:double>", {"b": None, "a": 1.0}),
-        ({"a": ['x"', None], "b": NOON}, "struct<a:array<string>,b:timestamp>", "string", '{"a":["x\\"",null],"b":"2024-01-02T12:00:00Z"}'),
-        ([{"a": Decimal("1.50")}, None], "array<struct<a:decimal(4,2)>>", "string", '[{"a":1.50},null]'),
+        (
+            {"a": ['x"', None], "b": NOON},
+            "struct<a:array<string>,b:timestamp>",
+            "string",
+            '{"a":["x\\"",null],"b":"2024-01-02T12:00:00Z"}',
+        ),
+        (
+            [{"a": Decimal("1.50")}, None],
+            "array<struct<a:decimal(4,2)>>",
+            "string",
+            '[{"a":1.50},null]',
+        ),
         (None, "string", "array<date>", None),
     ],
-)  # fmt: skip
+)
 def test_values_survive(value, kind, to, expected):
     converted = convert(series(value, kind), to)
     assert (converted.name, converted.dtype) == ("v", to_polars(to))

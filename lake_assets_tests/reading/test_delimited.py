@@ -79,7 +79,6 @@ def test_an_unclosed_quote_names_its_line(rest, either_path):
 def test_limits(monkeypatch, tiny_blocks):
     monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 500)
     assert "line 42 starts a record" in refusal("a,b\n" + "1,x\n" * 40 + '2,"' + "3,x\n" * 500)
-    assert "line 1 starts a record" in refusal("a" * 5000)
     monkeypatch.setattr(limits, "MAX_COLUMNS", 3)
     assert "more than 3 columns" in refusal("a,b,c,d\n")
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 300)
@@ -143,6 +142,10 @@ def test_a_missing_header_is_refused_without_quoting(text):
 def test_a_secretive_feed_needs_a_name_it_knows():
     message = refusal("Ann,Oslo\nBo,Rome\n", known=frozenset({"name"}), secretive=True)
     assert "no header" in message and "Ann" not in message
+
+
+def test_a_name_has_a_longest_length():
+    assert "longer than 255" in refusal("a" * 300)
 
 
 def test_colliding_headers_are_named():

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+from lake_assets.reading import json_rows
 from lake_assets_tests.reading.support import read, refusal
 
 RECORDS = [
@@ -120,6 +121,23 @@ def test_a_large_integer_beside_fractions_keeps_its_digits(either_path):
     assert Decimal(column[-1]) == 9007199254740993
 
 
+def test_json_lines_read_alike_with_and_without_a_template(monkeypatch, tiny_blocks):
+    chance = random.Random(3)
+    usual = {"n": "1", "x": "2.5", "s": '"a\\u00e9\\n"', "o": '{"K":[1,2],"e":null}', "l": "[]"}
+    odd = ["null", "7", "0.5", '"7"', "true", "1" * 20, "0." + "1" * 20, "{}", '{"e":1}', "[null]"]
+    odd += ["01", '1,"n":2', '1,"new":2', "1,", '"\\ud83d\\ude00"', '"\\q"', '{"K":null}']
+    for value in odd * 2:
+        rows = [dict(usual) for _ in range(8)]
+        rows[6][chance.choice(list(usual))] = value
+        del rows[4][chance.choice(list(usual))]
+        text = "".join("{" + ",".join(f'"{k}": {v}' for k, v in r.items()) + "}\n" for r in rows)
+        plain = read(text, "a.jsonl")
+        with monkeypatch.context() as patch:
+            patch.setattr(json_rows, "_TEACHING_BYTES", 10)
+            quick = read(text, "a.jsonl")
+        assert (quick.reading, quick.frame.rows()) == (plain.reading, plain.frame.rows()), text
+
+
 def test_broken_json(either_path):
     result = read('{"a":1}\n{"a":\n[1]\n{"a":1,"a":2}\n{"a":2}\n', "a.jsonl")
     assert result["a"] == [1, None, None, None, 2]
@@ -159,8 +177,19 @@ def test_parquet_keeps_its_types(either_path):
         *("array<struct<key:string,value:bigint>>", "string"),
     ]
     assert result.rows == [
-        (1, "2024-01-02", Decimal("1.5"), utc, "1970-01-01T00:00:00.000000001Z", [{"seen_at": utc}], "x", "01:02:00", [{"key": "k", "value": 1}], None)
-    ]  # fmt: skip
+        (
+            1,
+            "2024-01-02",
+            Decimal("1.5"),
+            utc,
+            "1970-01-01T00:00:00.000000001Z",
+            [{"seen_at": utc}],
+            "x",
+            "01:02:00",
+            [{"key": "k", "value": 1}],
+            None,
+        )
+    ]
     assert list(read(parquet(a=pa.array([], pa.int64()))).types) == ["a"]
 
 
@@ -186,15 +215,34 @@ def test_a_workbook_with_a_title_and_a_margin():
         [None, "Sales"],
         [],
         [None, "ID", "Day", "At", "Mixed", "Zip", "Price", "Flag", "Time"],
-        [None, 1, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4), 0.123456789012, "007", 1.5, True, time(9, 30)],
+        [
+            None,
+            1,
+            date(2024, 1, 2),
+            datetime(2024, 1, 2, 3, 4),
+            0.123456789012,
+            "007",
+            1.5,
+            True,
+            time(9, 30),
+        ],
         [],
         [None, 2, date(2024, 1, 3), datetime(2024, 1, 3), "x", 12, "2.5", 5, None],
-    ]  # fmt: skip
+    ]
     result = read(workbook(Data=rows, Notes=[["Made by hand"]], Empty=[]), "a.xlsx")
     assert result.rows == [
-        (1, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4, tzinfo=UTC), "0.123456789012", "007", 1.5, "true", "09:30:00"),
+        (
+            1,
+            date(2024, 1, 2),
+            datetime(2024, 1, 2, 3, 4, tzinfo=UTC),
+            "0.123456789012",
+            "007",
+            1.5,
+            "true",
+            "09:30:00",
+        ),
         (2, date(2024, 1, 3), datetime(2024, 1, 3, tzinfo=UTC), "x", "12", 2.5, "5", None),
-    ]  # fmt: skip
+    ]
     assert result["_line"] == [5, 7]
 
 
@@ -205,9 +253,8 @@ def test_an_error_cell_is_not_an_empty_one():
         sheet.write_column(0, 0, ["id", 1, 2, 3])
         sheet.write_column(0, 1, ["rate", 0.5, None, "NULL"])
         sheet.write_formula(2, 1, "=1/0", None, "#DIV/0!")
-    result = read(buffer.getvalue())
-    assert result.problems == ["line 3: column rate holds an Excel error, such as #DIV/0!"]
-    assert result["rate"] == ["0.5", None, "NULL"]
+    assert read(buffer.getvalue())["rate"] == ["0.5", "#DIV/0!", "NULL"]
+    assert read(buffer.getvalue(), null_values=["#DIV/0!", "NULL"])["rate"] == [0.5, None, None]
 
 
 def test_choosing_a_sheet():

@@ -105,7 +105,7 @@ def test_failures_of_the_work_pass_through(failure, either_path):
 def test_failures_of_storage_pass_through(failure, data, tiny_blocks):
     class Failing(io.BytesIO):
         def read(self, size=-1):
-            if self.tell() > 100:
+            if self.tell() + size > 200:
                 raise failure
             return super().read(size)
 
