@@ -1,7 +1,9 @@
 """Failures that a user can act on. Their text is printed as it is, so it never quotes data."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class LakeError(Exception):
@@ -30,6 +32,19 @@ class ServiceError(LakeError):
 
 class FileChanged(ServiceError):
     """A file is gone, or is no longer the version that was listed."""
+
+
+class RaisedElsewhere(Exception):
+    """Stands for an unforeseen error in another process. Its text is that one's `where_raised`."""
+
+
+def where_raised(error: BaseException) -> str:
+    """All that may be said of an error whose text could quote data."""
+    if isinstance(error, RaisedElsewhere):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if "lake_assets" in frame.filename] or frames
+    return f"{type(error).__name__} at {Path(own[-1].filename).name}:{own[-1].lineno}"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

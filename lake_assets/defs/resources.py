@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
@@ -11,6 +12,7 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from lake_assets.config.loading import Project
+from lake_assets.engines.spark.session import stop_session
 from lake_assets.pipeline.lane import Lane
 from lake_assets.services.alerts import Alert
 from lake_assets.services.aws.clients import Aws
@@ -34,6 +36,7 @@ class LakeResource(dg.ConfigurableResource):
         connectors = Connectors(
             aws=partial(_aws_client, Aws(project.environment)),
             snowflake=partial(_snowflake_connection, project),
+            spark=_spark_session,
         )
         return Services(project, connectors)
 
@@ -49,6 +52,9 @@ class LakeResource(dg.ConfigurableResource):
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
         self._lanes = {}
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        stop_session()
 
 
 def _aws_client(aws: Aws, service: str) -> Any:
@@ -69,6 +75,12 @@ def _snowflake_connection(project: Project) -> AbstractContextManager[Any]:
     from lake_assets.services.warehouse.opening import snowflake_arguments
 
     return SnowflakeResource(**snowflake_arguments(project)).get_connection()
+
+
+def _spark_session(config: Mapping[str, str]) -> Any:
+    from dagster_pyspark import LazyPySparkResource
+
+    return LazyPySparkResource(spark_config=dict(config)).spark_session
 
 
 class _AwsResource(dg.ConfigurableResource):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -48,6 +48,8 @@ class Recipe:
     snapshots: frozenset[int]
     ignore_added: bool
     mask_key: bytes | None = field(repr=False)
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """The one clock of every block's rules, on whatever machine."""
 
 
 @dataclass
@@ -116,6 +118,7 @@ class BlockPass:
                     suspect_names({n: k for n, k in self.columns.items() if n not in settings.mask})
                 ),
                 row_mode=settings.composite_rules == "row",
+                now=recipe.now,
             )
 
     def _prepare_sql(self) -> None:
@@ -272,6 +275,19 @@ class BlockPass:
                 stand_in = pl.when(False).then(cell)
             hidden.append(pl.when(slipped).then(stand_in).otherwise(cell).alias(name))
         return bad.with_columns(hidden)
+
+
+class Passes:
+    """Builds one `BlockPass` for each set of column types."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._built: dict[tuple[tuple[str, str], ...], BlockPass] = {}
+
+    def __call__(self, read_as: Mapping[str, str]) -> BlockPass:
+        if (types := tuple(read_as.items())) not in self._built:
+            self._built[types] = BlockPass(self._recipe, read_as)
+        return self._built[types]
 
 
 def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol, TypeVar
 
 from lake_assets.engines.block import BlockPass, Notes, Outcome, Part, Recipe
 from lake_assets.quality.plan import Measured, Reference
+from lake_assets.quality.runner import Runner
 from lake_assets.reading.model import Input, Reading
 
 Item = TypeVar("Item")
@@ -28,7 +30,14 @@ class Examination:
     findings: dict[int, Findings]
     parts: list[Part] = field(default_factory=list)
 
-    def collect(self, ids: Sequence[int], work: BlockPass, outcomes: Sequence[Outcome]) -> None:
+    def collect(
+        self,
+        ids: Sequence[int],
+        work: BlockPass,
+        outcomes: Sequence[Outcome],
+        references: Mapping[str, Reference],
+        runner: Runner | None = None,
+    ) -> None:
         """Takes in the blocks of deliveries that were read as the same types."""
         for id in ids:
             self.findings[id].types = work.types
@@ -37,8 +46,13 @@ class Examination:
             for id in outcome.notes.keys() & set(ids):
                 self.findings[id].notes.add(outcome.notes[id])
         self.parts += [outcome.part for outcome in outcomes if outcome.part]
+        if work.plan:
+            partials = [outcome.partial for outcome in outcomes if outcome.partial]
+            offered = partial(self._references, references)
+            for id, measured in work.plan.combine(partials, ids, offered, runner).items():
+                self.findings[id].measured = measured
 
-    def references(self, id: int, shared: Mapping[str, Reference]) -> Mapping[str, Reference]:
+    def _references(self, shared: Mapping[str, Reference], id: int) -> Mapping[str, Reference]:
         trailer = self.findings[id].reading.trailer
         return shared if trailer is None else {**shared, "trailer": Reference.of(trailer)}
 

@@ -1,14 +1,12 @@
 """Keeps one file from stopping its feed for ever, by counting the crashes that it was read in."""
 
 import json
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lake_assets.errors import ServiceError
+from lake_assets.errors import ServiceError, where_raised
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 
@@ -65,12 +63,6 @@ class Crashes:
 
     def _save(self) -> None:
         self._lane.note(crashes=json.dumps(self._counts) if self._counts else None, reading=None)
-
-
-def where_raised(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if "lake_assets" in frame.filename] or frames
-    return f"{type(error).__name__} at {Path(own[-1].filename).name}:{own[-1].lineno}"
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Trying everything that a run will need, without loading anything."""
 
-import importlib.util
 import os
 import uuid
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from functools import partial
 
 from lake_assets.config.loading import Feed
 from lake_assets.config.project import AlertSettings, Watch
+from lake_assets.engines.spark.session import require_spark
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.pipeline.provision import (
     Finding,
@@ -55,8 +55,8 @@ def examine(services: Services, send_alerts: bool = False) -> Iterator[Finding]:
 
 
 def _check_feed(services: Services, feed: Feed) -> str:
-    if feed.engine.type == "spark" and not importlib.util.find_spec("pyspark"):
-        raise ConfigError("`engine: spark` needs `pip install 'lake-assets[spark]'`.")
+    if feed.engine.type == "spark":
+        require_spark()
     for location in filter(None, (feed.source, feed.full_load)):
         store = services.store(location)
         if first := next(store.list(), None):

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 
 from polars.exceptions import PanicException
 
-from lake_assets.errors import LakeError, ServiceError
+from lake_assets.errors import LakeError, ServiceError, where_raised
 from lake_assets.pipeline.alerting import alert_failure
 from lake_assets.pipeline.arrival import list_source
-from lake_assets.pipeline.crashes import where_raised
 from lake_assets.pipeline.curate import curate
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.load import load_warehouse

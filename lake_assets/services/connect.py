@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +37,8 @@ class Connectors:
     aws: ClientFactory | None = None
     """Makes a boto3 client, given a service's name."""
     snowflake: Callable[[], AbstractContextManager[Any]] | None = None
-    spark: Callable[[], Any] | None = None
+    spark: Callable[[Mapping[str, str]], Any] | None = None
+    """Starts a Spark session, given its settings."""
 
 
 class Services:

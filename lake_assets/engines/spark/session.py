@@ -1,0 +1,147 @@
+"""The process's one Spark session: started for the first heavy work, stopped with the run."""
+
+import importlib.util
+import logging
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lake_assets.config.project import EngineSettings
+from lake_assets.errors import ConfigError, ServiceError
+
+Connect = Callable[[Mapping[str, str]], Any]
+
+_ENCRYPTION = "spark.io.encryption.enabled"
+_DEFAULTS = {
+    "spark.app.name": "lake-assets",
+    # An error in a user's SQL can quote a cell, and Spark logs and displays its errors.
+    "spark.log.level": "OFF",
+    "spark.executor.syncLogLevel.enabled": "true",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.executorEnv.PYTHONWARNINGS": "ignore::FutureWarning",
+}
+_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+# What rules mean depends on these, so no setting of the user's overrides them.
+_SQL = {
+    "spark.sql.ansi.enabled": "false",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.runSQLOnFiles": "false",
+    # One cached row is a whole block.
+    "spark.sql.inMemoryColumnarStorage.batchSize": "1",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+}
+
+
+@dataclass(frozen=True)
+class _Running:
+    config: Mapping[str, str]
+    sql: Any
+    ours: bool
+    """False for a context that the program around us started, and will stop."""
+
+
+_running: list[_Running] = []
+
+
+def require_spark() -> None:
+    if not all(map(importlib.util.find_spec, ("pyspark", "dagster_pyspark"))):
+        raise ConfigError("`engine: spark` needs `pip install 'lake-assets[spark]'`.")
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=home and os.path.join(home, "bin")):
+        raise ConfigError(
+            "`engine: spark` needs Java 17 or 21 on the PATH or at JAVA_HOME. "
+            "On Debian or Ubuntu: `apt-get install default-jre-headless`."
+        )
+
+
+def spark_config(settings: EngineSettings) -> dict[str, str]:
+    master = settings.master or ""
+    on_this_machine = {**_LOOPBACK, "spark.pyspark.python": sys.executable}
+    return {
+        **_DEFAULTS,
+        **(on_this_machine if master.startswith("local") else {}),
+        # Left alone, the Polars of every task would take all the cores of its machine.
+        "spark.executorEnv.POLARS_MAX_THREADS": settings.config.get("spark.task.cpus", "1"),
+        **settings.config,
+        "spark.master": master,
+        # Columns that rules read are cached and shuffled before they are masked.
+        _ENCRYPTION: "true",
+    }
+
+
+def session_for(settings: EngineSettings, connect: Connect | None = None) -> Any:
+    """A SQL session of our own. A process has one context, so other settings restart it."""
+    config = spark_config(settings)
+    if _running and _running[0].config == config and _is_alive(_running[0].sql):
+        return _running[0].sql
+    stop_session()
+    require_spark()
+    _silence_pyspark()
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    if theirs := SparkContext._active_spark_context:
+        _require_fit(theirs, config)
+    spark = SparkSession.builder.getOrCreate() if theirs else _start(config, connect or _connect)
+    _running.append(_Running(config, sql := spark.newSession(), ours=not theirs))
+    for name, value in _SQL.items():
+        sql.conf.set(name, value)
+    return sql
+
+
+def stop_session() -> None:
+    """Gives the executors back. The next work starts another session."""
+    if _running and (running := _running.pop()).ours:
+        running.sql.stop()
+
+
+def _is_alive(spark: Any) -> bool:
+    context = spark.sparkContext._jsc
+    return context is not None and not context.sc().isStopped()
+
+
+def _connect(config: Mapping[str, str]) -> Any:
+    from pyspark.sql import SparkSession
+
+    return SparkSession.builder.config(map=dict(config)).getOrCreate()
+
+
+def _start(config: Mapping[str, str], connect: Connect) -> Any:
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+
+    try:
+        spark = connect(config)
+    except (Py4JError, PySparkException) as error:
+        # No row has been read yet, so this text can quote none.
+        cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
+        raise ServiceError(f"Spark did not start on {config['spark.master']}: {cause}") from None
+    # Only spark-submit reads this setting by itself.
+    if python := config.get("spark.pyspark.python"):
+        spark.sparkContext.pythonExec = python
+    return spark
+
+
+def _require_fit(context: Any, config: Mapping[str, str]) -> None:
+    for name in ("spark.master", _ENCRYPTION):
+        if context.getConf().get(name, "").lower() != config[name].lower():
+            raise ConfigError(
+                f"This process already has a Spark session, and its {name} is not "
+                f"{config[name]}. Start it with that setting, or stop it first."
+            )
+
+
+def _silence_pyspark() -> None:
+    from pyspark.logger import PySparkLogger
+
+    # These print the text of a failed query, cells and all, even when the error is caught.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
