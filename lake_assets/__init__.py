@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lake_assets.checking import check
     from lake_assets.defs.build import build_definitions
+    from lake_assets.defs.component import LakeComponent
     from lake_assets.defs.resources import GlueResource, SnsResource
 
-__all__ = ["GlueResource", "SnsResource", "build_definitions", "check"]
+__all__ = ["GlueResource", "LakeComponent", "SnsResource", "build_definitions", "check"]
 
 # Imported on first use: `check` needs no Dagster, and the command line needs neither.
 _MODULES = {
     "check": "checking",
     "build_definitions": "defs.build",
+    "LakeComponent": "defs.component",
     "GlueResource": "defs.resources",
     "SnsResource": "defs.resources",
 }

@@ -15,7 +15,8 @@ from lake_assets.config.base import (
     Texts,
     shorthand_for,
 )
-from lake_assets.config.project import Cron, Engine, Location
+from lake_assets.config.cron import is_cron
+from lake_assets.config.project import Engine, Location
 from lake_assets.config.reading import ReadSettings, Regex
 from lake_assets.schema.types import canonical
 
@@ -170,7 +171,7 @@ class FeedSettings(Settings):
     @field_validator("expect")
     @classmethod
     def _span_or_cron(cls, text: str) -> str:
-        if not (_SPAN.fullmatch(text) or Cron.fullmatch(text)):
+        if not (_SPAN.fullmatch(text) or is_cron(text)):
             raise ValueError('give a span such as `1 day`, or a cron schedule such as "0 7 * * *"')
         return text
 

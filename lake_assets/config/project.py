@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from lake_assets.config.base import Mistake, OneOrMany, Settings, Texts, shorthand_for
+from lake_assets.config.cron import is_cron
 
 Event = Literal[
     "held", "drift", "quarantined", "duplicate", "late", "run_failed", "warehouse_failed", "loaded"
 ]
-Cron = re.compile(r"([\w*,/#-]+ +){4}[\w*,/#-]+|@(hourly|daily|weekly|monthly)")
 
 
 def _location(text: str) -> str:
@@ -20,7 +20,7 @@ def _location(text: str) -> str:
 
 
 def _cron(text: str) -> str:
-    if not Cron.fullmatch(text):
+    if not is_cron(text):
         raise ValueError('give a cron schedule of five fields, such as "0 3 * * *"')
     return text
 

@@ -11,6 +11,7 @@ from lake_assets.defs import metadata
 from lake_assets.defs.checks import gate_results, gate_specs, table_specs
 from lake_assets.defs.keys import INGEST_STAGES, asset_key, ingest_op_name
 from lake_assets.defs.resources import LakeResource
+from lake_assets.defs.specs import asset_specs
 from lake_assets.errors import LakeError, ServiceError
 from lake_assets.pipeline import steps
 from lake_assets.pipeline.announce import announce
@@ -20,13 +21,6 @@ from lake_assets.pipeline.reconcile import Agreement, reconcile_delta, reconcile
 from lake_assets.pipeline.tables import delta_is_behind, tables_are_behind, warehouse_is_behind
 
 Events = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
-_DESCRIPTIONS = {
-    "raw": "Files as the sender left them.",
-    "crawled": "Their schema, and the verdicts on it and on their rows.",
-    "curated": "Every row that passed, typed and masked, as Parquet.",
-    "delta": "The Delta table.",
-    "warehouse": "The warehouse table, which follows Delta.",
-}
 
 
 class IngestConfig(dg.Config):
@@ -35,37 +29,12 @@ class IngestConfig(dg.Config):
 
 
 def feed_assets(project: Project, feed: Feed) -> list[dg.AssetsDefinition]:
-    specs = _specs(project, feed)
+    specs = asset_specs(project, feed)
     assets = [
         _ingest(feed, [specs[stage] for stage in INGEST_STAGES]),
         _delta(feed, specs["delta"]),
     ]
     return [*assets, _warehouse(feed, specs["warehouse"])] if "warehouse" in specs else assets
-
-
-def _specs(project: Project, feed: Feed) -> dict[str, dg.AssetSpec]:
-    settings = project.settings
-    kinds = {
-        "raw": {"s3" if feed.source.startswith("s3://") else "file"},
-        "crawled": {"glue" if settings.catalog.type == "glue" else "sqlite"},
-        "curated": {"parquet", "spark" if feed.engine.type == "spark" else "polars"},
-        "delta": {"deltalake"},
-    }
-    if settings.warehouse.type != "none":
-        kinds["warehouse"] = {settings.warehouse.type}
-    upstream = dict(zip(list(kinds)[1:], kinds, strict=False))
-    return {
-        stage: dg.AssetSpec(
-            asset_key(stage, feed),
-            deps=[asset_key(upstream[stage], feed)] if stage in upstream else [],
-            description=" ".join(filter(None, [_DESCRIPTIONS[stage], feed.settings.description])),
-            group_name=feed.name,
-            owners=feed.settings.owners,
-            kinds=kinds[stage],
-            skippable=True,
-        )
-        for stage in kinds
-    }
 
 
 def _ingest(feed: Feed, specs: list[dg.AssetSpec]) -> dg.AssetsDefinition:
@@ -87,10 +56,12 @@ def _ingest(feed: Feed, specs: list[dg.AssetSpec]) -> dg.AssetsDefinition:
             behind = tables_are_behind(lane)
             all_held = bool(judged) and all(delivery.state == "held" for delivery in judged)
             events: list[Any] = [
-                _materialized("raw", feed, metadata.raw_metadata(lane, judged)),
                 _materialized("crawled", feed, metadata.crawled_metadata(lane, judged)),
                 *gate_results(lane, judged, blocks=all_held and not behind),
             ]
+            arrived = [d for d in lane.state.deliveries.values() if d.id not in before]
+            if arrived or not feed.settings.expect:  # an idle run must not make a late feed fresh
+                events.insert(0, _materialized("raw", feed, metadata.raw_metadata(lane, arrived)))
             if lane.state.changed_at and (behind or not all_held):
                 events.append(
                     _materialized("curated", feed, metadata.curated_metadata(lane, judged))

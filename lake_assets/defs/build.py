@@ -12,6 +12,7 @@ from lake_assets.defs.keys import FEED_TAG, job_name
 from lake_assets.defs.resources import LakeResource
 from lake_assets.defs.sensors import broken_feed_sensor, feed_sensor, lake_crashed_runs
 from lake_assets.defs.watch import watch_definitions
+from lake_assets.errors import ConfigError
 
 
 def build_definitions(
@@ -20,9 +21,15 @@ def build_definitions(
     """A project's assets, checks, sensors and jobs, to load as they are or merge into your own."""
     project = Project(project_dir, env)
     feeds, broken = project.feeds()
-    for error in broken.values():
-        logging.getLogger("lake_assets").error("%s", error)
-    assets = {feed.name: feed_assets(project, feed) for feed in feeds}
+    assets = {}
+    for feed in feeds:
+        try:
+            assets[feed.name] = feed_assets(project, feed)
+        except dg.DagsterInvalidDefinitionError as error:
+            broken[feed.name] = ConfigError(f"{feed.label}: {error}")
+    feeds = [feed for feed in feeds if feed.name in assets]
+    for mistake in broken.values():
+        logging.getLogger("lake_assets").error("%s", mistake)
     jobs = [
         dg.define_asset_job(
             job_name(feed),
@@ -38,13 +45,14 @@ def build_definitions(
         jobs=[*jobs, *DECISION_JOBS],
         sensors=[
             *map(feed_sensor, feeds),
-            *(broken_feed_sensor(name) for name in broken if FEED_NAME.fullmatch(name)),
+            *(broken_feed_sensor(n, e) for n, e in broken.items() if FEED_NAME.fullmatch(n)),
             lake_crashed_runs,
         ],
         schedules=[
             dg.ScheduleDefinition(
                 job=MAINTAIN_JOB,
                 cron_schedule=project.settings.maintain,
+                execution_timezone="UTC",
                 default_status=dg.DefaultScheduleStatus.RUNNING,
             )
         ],

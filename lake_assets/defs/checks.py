@@ -6,13 +6,15 @@ from typing import Any
 import dagster as dg
 
 from lake_assets.config.loading import Feed
+from lake_assets.defs import display
 from lake_assets.defs.keys import asset_key
-from lake_assets.defs.markdown import markdown_table
+from lake_assets.defs.links import decision_links
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery, Reason
 
-FILES_SHOWN = 20
+FILES_EXPLAINED = 5
+FAULTS_LISTED = 50
 _GATES = {
     "readable": ("unreadable", "Every file could be read as a table."),
     "schema_drift": ("drift", "No file changes the schema in a way that the feed holds."),
@@ -23,7 +25,8 @@ _GATES = {
 def gate_specs(feed: Feed) -> list[dg.AssetCheckSpec]:
     asset = asset_key("crawled", feed)
     described = {name: description for name, (_, description) in _GATES.items()}
-    described |= {rule.slug: rule.text for rule in (feed.ruleset.rules if feed.ruleset else ())}
+    rules = feed.ruleset.rules if feed.ruleset else ()
+    described |= {rule.slug: f"```\n{rule.text}\n```" for rule in rules}
     specs = [
         dg.AssetCheckSpec(n, asset=asset, description=d, blocking=True)
         for n, d in described.items()
@@ -54,8 +57,10 @@ def gate_results(
     ) -> dg.AssetCheckResult:
         options.setdefault("severity", severity)
         if faults:
-            options["metadata"] = options.get("metadata", {}) | _fault_metadata(lane.feed, faults)
-            options["description"] = f"{len({d.id for d, _ in faults}):,} of the files: see below."
+            rows = [(f"#{d.id}", d.file, d.state, why) for d, why in faults[:FAULTS_LISTED]]
+            why = display.table(("id", "file", "state", "why"), rows)
+            options["metadata"] = options.get("metadata", {}) | {"why": why}
+            options["description"] = _description(lane.feed, faults)
         return dg.AssetCheckResult(passed=not faults, asset_key=asset, check_name=name, **options)
 
     for name, (kind, _) in _GATES.items():
@@ -96,9 +101,21 @@ def _records_by_rule(
     return by_rule
 
 
-def _fault_metadata(feed: Feed, faults: Sequence[tuple[Delivery, str]]) -> dict[str, Any]:
-    rows = [(delivery.file, delivery.state, why) for delivery, why in faults[:FILES_SHOWN]]
-    metadata: dict[str, Any] = {"why": markdown_table(("file", "state", "why"), rows)}
-    if steps := advice.next_steps(feed, faults[0][0]):
-        metadata["next"] = dg.MetadataValue.text("\n".join(steps))
-    return metadata
+def _description(feed: Feed, faults: Sequence[tuple[Delivery, str]]) -> str:
+    by_id: dict[int, list[str]] = {}
+    for delivery, why in faults:
+        by_id.setdefault(delivery.id, []).append(why)
+    paragraphs = []
+    for delivery in list({d.id: d for d, _ in faults}.values())[:FILES_EXPLAINED]:
+        held = delivery.state == "held"
+        # An approval waives every reason, so the link stands under all of them.
+        lines = advice.explain(delivery) if held else by_id[delivery.id]
+        outcome = "is held" if held else "loaded"
+        if delivery.quarantined and not held:
+            outcome += f", but for {delivery.quarantined:,} quarantined of {delivery.rows:,} rows"
+        paragraphs.append(f"{display.verbatim(delivery.file)} (#{delivery.id}) {outcome}:")
+        paragraphs.append("\n".join(f"- {display.verbatim(line)}" for line in lines))
+        paragraphs.append(" · ".join(decision_links(feed, delivery)))
+    if (rest := len(by_id) - FILES_EXPLAINED) > 0:
+        paragraphs.append(f"And {rest:,} more files.")
+    return "\n\n".join(filter(None, paragraphs))

@@ -7,8 +7,10 @@ import dagster as dg
 from pydantic import Field
 
 from lake_assets.defs.assets import known_failures
+from lake_assets.defs.keys import DECISION_OPS
+from lake_assets.defs.links import as_shown
 from lake_assets.defs.resources import LakeResource
-from lake_assets.errors import LakeError
+from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline import decide
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.maintain import maintain, sweep_unfinished
@@ -16,7 +18,7 @@ from lake_assets.pipeline.steps import without_data_in_errors
 
 
 class RetryConfig(dg.Config):
-    feed: str
+    feed: str = Field(description="The feed's name.")
     reason: str = Field("", description="Recorded with the decision.")
 
 
@@ -26,6 +28,7 @@ class RejectConfig(RetryConfig):
 
 class ApproveConfig(RejectConfig):
     rename: dict[str, str] = Field({}, description="A new column name, and the old one.")
+    shown: str = Field("", description="Set by a check's link: refuse if the reasons have changed.")
 
 
 def _decide(
@@ -42,26 +45,30 @@ def _decide(
             decide.carry_out(lane, proposal, by, config.reason or None)
 
 
-@dg.op
+@dg.op(name=DECISION_OPS["approve"])
 def approve_delivery(
     context: dg.OpExecutionContext, config: ApproveConfig, lake: LakeResource
 ) -> None:
-    _decide(
-        context,
-        config,
-        lake,
-        lambda lane: decide.propose_approval(lane, config.file or None, config.rename),
-    )
+    def propose(lane: Lane) -> decide.Proposal:
+        held = decide.find(lane, config.file or None, "held")
+        if config.shown and any(config.shown != as_shown(lane.fingerprint, d) for d in held):
+            raise DataError(
+                f"{lane.feed.label} or the reasons have changed since that link was made, so "
+                "nothing was approved. Follow the check's Retry link, then look at it again."
+            )
+        return decide.propose_approval(lane, config.file or None, config.rename)
+
+    _decide(context, config, lake, propose)
 
 
-@dg.op
+@dg.op(name=DECISION_OPS["reject"])
 def reject_delivery(
     context: dg.OpExecutionContext, config: RejectConfig, lake: LakeResource
 ) -> None:
     _decide(context, config, lake, lambda lane: decide.propose_rejection(lane, config.file or None))
 
 
-@dg.op
+@dg.op(name=DECISION_OPS["retry"])
 def retry_feed(context: dg.OpExecutionContext, config: RetryConfig, lake: LakeResource) -> None:
     _decide(context, config, lake, decide.propose_retry)
 

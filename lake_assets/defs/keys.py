@@ -6,6 +6,7 @@ from lake_assets.config.loading import Feed
 
 FEED_TAG = "lake/feed"
 INGEST_STAGES = ("raw", "crawled", "curated")
+DECISION_OPS = {"approve": "approve_delivery", "reject": "reject_delivery", "retry": "retry_feed"}
 
 
 def asset_key(stage: str, feed: Feed) -> dg.AssetKey:

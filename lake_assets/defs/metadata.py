@@ -7,8 +7,8 @@ from typing import Any
 import dagster as dg
 
 from lake_assets.config.loading import Feed
+from lake_assets.defs import display
 from lake_assets.defs.keys import asset_key
-from lake_assets.defs.markdown import markdown_table
 from lake_assets.engines import parquet
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
@@ -18,26 +18,29 @@ from lake_assets.schema.names import RESERVED
 
 PREVIEW_ROWS = 5
 PREVIEW_COLUMNS = 30
+CHANGES_SHOWN = 100
 Metadata = dict[str, Any]
 
 
-def raw_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
+def raw_metadata(lane: Lane, arrived: Sequence[Delivery]) -> Metadata:
     return {
         "dagster/uri": lane.feed.source,
-        "files": len(judged),
-        "bytes": sum(delivery.size for delivery in judged),
+        "files": len(arrived),
+        "bytes": sum(delivery.size for delivery in arrived),
     }
 
 
 def crawled_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
     metadata: Metadata = {"rows_in": sum(delivery.rows for delivery in judged)}
-    metadata |= Counter(f"files_{delivery.state}" for delivery in judged)
+    states = Counter(delivery.state for delivery in judged)
+    metadata |= {f"files_{state}": states[state] for state in ("loaded", "held", "duplicate")}
     if lane.state.crawl:
         metadata["dagster/column_schema"] = _schema(lane.feed, lane.state.crawl.columns)
     first_seen = {change: d.file for d in reversed(judged) for change in d.changes}
     if first_seen:
         rows = [(file, c.change, c.column, c.old, c.new) for c, file in first_seen.items()]
-        metadata["drift"] = markdown_table(("file", "change", "column", "from", "to"), rows)
+        headers = ("file", "change", "column", "from", "to")
+        metadata["drift"] = display.table(headers, rows[:CHANGES_SHOWN])
     return metadata
 
 
@@ -54,7 +57,7 @@ def curated_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
     if files and stored:
         shown = dict(list(stored.items())[:PREVIEW_COLUMNS])
         rows = parquet.read(lane.store, files[-1], shown, PREVIEW_ROWS)
-        metadata["preview"] = markdown_table(rows.columns, rows.iter_rows())
+        metadata["preview"] = display.table(rows.columns, rows.iter_rows())
     return metadata
 
 

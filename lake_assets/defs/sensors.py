@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 import dagster as dg
@@ -10,26 +11,29 @@ from lake_assets.config.loading import Feed
 from lake_assets.defs.assets import known_failures
 from lake_assets.defs.keys import FEED_TAG, ingest_op_name, job_name
 from lake_assets.defs.resources import LakeResource
+from lake_assets.defs.specs import upstream_feeds
+from lake_assets.errors import LakeError
 from lake_assets.pipeline.alerting import alert_failure
-from lake_assets.pipeline.arrival import list_source, unseen
+from lake_assets.pipeline.arrival import unseen
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.freshness import alert_if_late
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.polling import Bookmark, poll
+from lake_assets.pipeline.polling import Bookmark, glance, poll
 from lake_assets.pipeline.records import digest
 
 SETTLE_SECONDS = 2
 FIRST_RETRY_SECONDS = 30
 LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
+# A run whose machine died stays "started". After this it no longer stands in the way; if it
+# is alive after all, the ledger makes a second run harmless.
+PRESUMED_DEAD_SECONDS = 600
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
-# A run whose process was killed can stay "started"; after this, it no longer stands in the way.
-PRESUMED_DEAD_SECONDS = 3600
 
 
 @dataclass
@@ -57,9 +61,12 @@ def feed_sensor(feed: Feed) -> dg.SensorDefinition:
             return dg.SensorResult(skip_reason="A run is under way.")
         cursor = Cursor(**json.loads(context.cursor or "{}"))
         with known_failures():
-            idle = _why_not(
-                Lane((services := lake.services()).project.feed(feed.name), services), cursor
-            )
+            lane = _fresh_lane(lake, feed.name)
+            try:
+                idle = _why_not(lane, cursor)
+            except LakeError as error:  # no run will start, so nothing else would tell
+                alert_failure(lane, "run_failed", str(error))
+                raise
         config = {"ops": {ingest_op_name(feed): {"config": {"settle_seconds": SETTLE_SECONDS}}}}
         requests = [] if idle else [dg.RunRequest(run_config=config)]
         return dg.SensorResult(requests, skip_reason=idle, cursor=json.dumps(asdict(cursor)))
@@ -67,12 +74,17 @@ def feed_sensor(feed: Feed) -> dg.SensorDefinition:
     return sensor
 
 
+def _fresh_lane(lake: LakeResource, name: str) -> Lane:
+    services = lake.services()
+    return Lane(services.project.feed(name), services)
+
+
 def _why_not(lane: Lane, cursor: Cursor) -> str | None:
     bookmark = Bookmark(**cursor.bookmark)
     arrivals = poll(lane, bookmark, SETTLE_SECONDS)
     cursor.bookmark = asdict(bookmark)
     new = unseen(lane, arrivals, SETTLE_SECONDS)
-    if not new:
+    if not (bookmark.partway or new or unseen(lane, arrivals)):
         alert_if_late(lane)
     if not has_work(lane, arrivals, SETTLE_SECONDS):
         cursor.work = ""
@@ -92,36 +104,35 @@ def _why_not(lane: Lane, cursor: Cursor) -> str | None:
 
 
 def _reference_behind(lane: Lane) -> str | None:
-    project = lane.services.project
-    names = tuple(
-        n for n in lane.settings.references.values() if n in project.feed_names and n != lane.name
-    )
-    for feed in project.feeds(names)[0] if names else ():
+    for feed in upstream_feeds(lane.services.project, lane.feed):
         other = Lane(feed, lane.services)
-        if has_work(other, list_source(other).arrivals):
-            return feed.name
+        with suppress(LakeError):  # its own sensor reports that
+            if has_work(other, glance(other)):
+                return feed.name
     return None
 
 
 def _is_running(instance: dg.DagsterInstance, feed: Feed) -> bool:
     runs = instance.get_run_records(dg.RunsFilter(job_name=job_name(feed), statuses=_UNFINISHED))
     return any(
-        time.time() - run.update_timestamp.timestamp() < PRESUMED_DEAD_SECONDS for run in runs
+        run.dagster_run.status == dg.DagsterRunStatus.QUEUED
+        or time.time() - run.update_timestamp.timestamp() < PRESUMED_DEAD_SECONDS
+        for run in runs
     )
 
 
-def broken_feed_sensor(name: str) -> dg.SensorDefinition:
+def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:
     """A broken feed file stops its own feed only, and shows as this sensor's error."""
 
     @dg.sensor(
         name=f"{name}_files",
-        description="This feed's file has a mistake.",
+        description=f"This feed is stopped: {mistake}",
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(lake: LakeResource) -> dg.SkipReason:
         with known_failures():
             lake.services().project.feed(name)
-        return dg.SkipReason("The feed file is mended. Reload the code location.")
+        return dg.SkipReason("Reload the code location once the feed file is mended.")
 
     return sensor
 
@@ -133,6 +144,5 @@ def broken_feed_sensor(name: str) -> dg.SensorDefinition:
 def lake_crashed_runs(context: dg.RunFailureSensorContext, lake: LakeResource) -> None:
     name = context.dagster_run.tags.get(FEED_TAG)
     if name and not context.get_step_failure_events():
-        services = lake.services()
         cause = f"Run {context.dagster_run.run_id} ended without finishing its steps."
-        alert_failure(Lane(services.project.feed(name), services), "run_failed", cause)
+        alert_failure(_fresh_lane(lake, name), "run_failed", cause)

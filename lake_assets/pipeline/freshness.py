@@ -2,18 +2,9 @@
 
 from datetime import UTC, datetime
 
-from cronsim import CronSim, CronSimError
-
-from lake_assets.errors import ConfigError
+from lake_assets.config.cron import ticks
 from lake_assets.pipeline.alerting import alert_once
 from lake_assets.pipeline.lane import Lane
-
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-}
 
 
 def missed_deadline(lane: Lane, now: datetime) -> datetime | None:
@@ -27,11 +18,8 @@ def missed_deadline(lane: Lane, now: datetime) -> datetime | None:
     last = datetime.fromtimestamp(max(arrivals or [float(lane.notes["expected_since"])]), UTC)
     if span := lane.settings.expected_within:
         return last + span if last + span < now else None
-    try:
-        past = CronSim(_NICKNAMES.get(expect, expect), now, reverse=True)
-        due, previous = next(past), next(past)
-    except (CronSimError, StopIteration):
-        raise ConfigError(f"{lane.feed.label}: expect: `{expect}` is no cron schedule.") from None
+    past = ticks(expect, now, backwards=True)
+    due, previous = next(past), next(past)
     return due if last <= (previous if arrivals else due) else None
 
 

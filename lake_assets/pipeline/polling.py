@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, takewhile
 from posixpath import basename, dirname
 
 from lake_assets.pipeline.arrival import MARKER, Arrival, group_folders, roots, source_of, unseen
 from lake_assets.pipeline.lane import Lane
-from lake_assets.services.storage import StoredFile
+from lake_assets.services.storage import Store, StoredFile
 
 KEYS_PER_TICK = 100_000
 SECONDS_PER_TICK = 20
@@ -23,23 +23,25 @@ class Bookmark:
     full_load_after: str = ""
     listed_at: float = 0
 
+    @property
+    def partway(self) -> bool:
+        return bool(self.source_after or self.full_load_after)
+
 
 def poll(lane: Lane, bookmark: Bookmark, settle: float) -> list[Arrival]:
     """Some of what lies in the source; over successive calls, all of it."""
     if url := lane.settings.source.queue:
         named, needs_listing = _from_events(lane, lane.services.queue(url).drain(EVENTS_PER_TICK))
-        partway = bookmark.source_after or bookmark.full_load_after
-        if needs_listing:
+        news = unseen(lane, named)
+        if news or needs_listing:  # an event comes once, and the run that it starts may fail
             bookmark.listed_at = 0
-        if unseen(lane, named) or not (
-            partway or time.time() - bookmark.listed_at > LISTING_INTERVAL_WITH_QUEUE
-        ):
+        is_due = time.time() - bookmark.listed_at > LISTING_INTERVAL_WITH_QUEUE
+        if news or not (is_due or bookmark.partway):
             return named
     arrivals = []
     for apart in roots(lane):
         field = "full_load_after" if apart else "source_after"
-        files, resume = _next_stretch(lane, apart, getattr(bookmark, field))
-        found = group_folders(lane, apart, files).arrivals
+        found, resume = _next_stretch(lane, apart, getattr(bookmark, field))
         arrivals += found
         if not unseen(lane, found, settle):
             setattr(bookmark, field, resume)
@@ -48,28 +50,41 @@ def poll(lane: Lane, bookmark: Bookmark, settle: float) -> list[Arrival]:
     return arrivals
 
 
+def glance(lane: Lane) -> list[Arrival]:
+    """The first stretch of another sensor's source, leaving its queue and bookmark alone."""
+    return [arrival for apart in roots(lane) for arrival in _next_stretch(lane, apart, "")[0]]
+
+
 def _from_events(lane: Lane, urls: list[str]) -> tuple[list[Arrival], bool]:
     """An event is a hint: the object itself says how it stands now."""
     root, store = f"{lane.feed.source}/", source_of(lane, False)
     names = sorted({url.removeprefix(root) for url in urls if url.startswith(root)})
     files = [file for name in names if basename(name) != MARKER and (file := store.stat(name))]
-    arrivals = group_folders(lane, False, files).arrivals
-    return arrivals, len(files) < len(urls)
+    found = group_folders(lane, False, files)
+    return found.arrivals, len(files) < len(urls) or bool(found.open_folders)
 
 
-def _next_stretch(lane: Lane, apart: bool, after: str) -> tuple[list[StoredFile], str]:
-    listing, deadline = (
-        source_of(lane, apart).list(start_after=after),
-        time.monotonic() + SECONDS_PER_TICK,
-    )
+def _next_stretch(lane: Lane, apart: bool, after: str) -> tuple[list[Arrival], str]:
+    """What comes after that name, and the name to go on from: empty at the end."""
+    store, deadline = source_of(lane, apart), time.monotonic() + SECONDS_PER_TICK
+    listing = store.list(start_after=after)
     files: list[StoredFile] = []
-    while len(files) < KEYS_PER_TICK and time.monotonic() < deadline:
-        if not (page := list(islice(listing, min(1000, KEYS_PER_TICK)))):
-            return files, ""
-        files += page
-    # A folder may be one delivery, so a stretch ends between folders where it can.
-    last_folder = dirname(files[-1].name)
-    whole = [file for file in files if dirname(file.name) != last_folder] if last_folder else []
-    if whole and len(whole) > len(files) // 2 and whole == files[: len(whole)]:
-        files = whole
-    return files, files[-1].name
+    resume = ""
+    for file in listing:
+        files.append(file)
+        if len(files) >= KEYS_PER_TICK or time.monotonic() > deadline:
+            resume = file.name
+            break
+    # A folder's marker may lie in another stretch than its files.
+    markers = {name: _markers_above(store, name) for name in (after, resume) if name}
+    if markers.get(resume) and (folder := dirname(resume)):  # one delivery: never cut it
+        files += takewhile(lambda file: dirname(file.name) == folder, listing)
+        resume = files[-1].name
+    files += chain.from_iterable(markers.values())
+    return group_folders(lane, apart, files).arrivals, resume
+
+
+def _markers_above(store: Store, name: str) -> list[StoredFile]:
+    folders = name.split("/")[:-1]
+    names = ["/".join([*folders[:depth], MARKER]) for depth in range(len(folders) + 1)]
+    return [marker for marker in map(store.stat, names) if marker]

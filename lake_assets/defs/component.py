@@ -1,0 +1,18 @@
+"""A project as a Dagster Component."""
+
+import dagster as dg
+from pydantic import Field
+
+from lake_assets.defs.build import build_definitions
+
+
+class LakeComponent(dg.Component, dg.Model, dg.Resolvable):
+    """The assets, checks, sensors and jobs of a Lake Assets project."""
+
+    project_dir: str = Field(
+        ".", description="The folder that holds `feeds/`, from the root of the `dg` project."
+    )
+    env: str | None = Field(None, description="Reads `lake.<env>.yaml` in place of `lake.yaml`.")
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        return build_definitions(context.project_root / self.project_dir, self.env or None)
