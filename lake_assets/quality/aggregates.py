@@ -1,7 +1,7 @@
 """Statistics that are taken block by block, and merged without losing digits."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -11,26 +11,31 @@ import polars as pl
 from lake_assets.quality.asking import Ask, Facts
 from lake_assets.schema import types
 
-
-def exact_sum(values: pl.Expr, kind: str) -> pl.Expr:
-    """A sum in a type wide enough not to overflow."""
-    if shape := types.decimal_shape(kind):
-        return values.cast(pl.Decimal(types.MAX_PRECISION, shape[1])).sum()
-    return values.cast(pl.Int128 if kind in types.INTEGER_DIGITS else pl.Float64).sum()
+_HALF = 10**18
 
 
-def _add(numbers: Iterable[Any]) -> Any:
-    """Exact, unless one of them is NaN or infinite."""
-    numbers = list(numbers)
-    if all(map(math.isfinite, numbers)):
-        return numbers[0] if len(numbers) == 1 else sum(map(Fraction, numbers))
-    return sum(map(float, numbers))
+def partial_sum(values: pl.Expr, kind: str) -> pl.Expr:
+    """One block's count and sum. A decimal is summed in two halves, which cannot overflow."""
+    if types.decimal_shape(kind):
+        high, low = (values.to_physical() // _HALF).sum(), (values.to_physical() % _HALF).sum()
+        return pl.struct(count=values.count(), low=low, high=high)
+    wide = pl.Int128 if kind in types.INTEGER_DIGITS else pl.Float64
+    return pl.struct(count=values.count(), low=values.cast(wide).sum())
 
 
 @dataclass(frozen=True, slots=True)
 class Total:
     count: int
-    exact: Any
+    exact: Fraction | float
+
+    @staticmethod
+    def of(partial_sums: Sequence[Mapping[str, Any]], kind: str) -> "Total":
+        count = sum(part["count"] for part in partial_sums)
+        sums = [part["low"] + part.get("high", 0) * _HALF for part in partial_sums]
+        if not math.isfinite(rough := sum(map(float, sums))):
+            return Total(count, rough)
+        _, scale = types.decimal_shape(kind) or (0, 0)
+        return Total(count, sum(map(Fraction, sums), Fraction()) / 10**scale)
 
     @property
     def sum(self) -> float | None:
@@ -38,14 +43,13 @@ class Total:
 
     @property
     def mean(self) -> float | None:
-        exact = self.exact if isinstance(self.exact, float) else Fraction(self.exact)
-        return float(exact / self.count) if self.count else None
+        return float(self.exact / self.count) if self.count else None
 
 
 def total_of(ask: Ask, name: str) -> Callable[[Facts], Total]:
-    values = ask.in_scope(ask.number(name))
-    count, sums = ask.total(values.count()), ask.parts(exact_sum(values, ask.needs.columns[name]))
-    return lambda facts: Total(count(facts), _add(sums(facts)))
+    kind = ask.needs.columns[name]
+    sums = ask.parts(partial_sum(ask.in_scope(ask.number(name)), kind))
+    return lambda facts: Total.of(sums(facts), kind)
 
 
 def extremes(ask: Ask, values: pl.Expr) -> Callable[[Facts], tuple[float, float] | None]:

@@ -69,9 +69,8 @@ class Plan:
         exempt = pl.col(EXEMPT).fill_null(False) if EXEMPT in block.columns else pl.lit(False)
         block = block.select(*map(column, needs.read), DELIVERY, ROW, exempt.alias(EXEMPT))
         broken: dict[tuple[int, str], str] = {}
-        block = block.hstack(
-            [_derive(name, derive, block, broken) for name, derive in needs.derived.values()]
-        )
+        for name, derive in needs.derived.values():
+            block = block.hstack([_derive(name, derive, block, broken)])
         block = block.lazy().with_columns(**needs.tests.named).collect(engine="in-memory")
         deliveries = block[DELIVERY]
         if block.height and deliveries.min() == deliveries.max():

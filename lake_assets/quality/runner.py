@@ -13,7 +13,7 @@ from lake_assets.quality.kept import KeptRows, by_delivery
 from lake_assets.quality.sources import Encoder
 from lake_assets.schema.names import DELIVERY, ROW
 
-_HASHES_AT_ONCE = 500_000
+_HASHES_AT_ONCE = 6_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,7 @@ class LocalRunner:
         key = [name for name in columns if name not in ignored]
         if len(key) == 1 and _ascending([self._piece(i, key, table).to_series() for i in blocks]):
             return []
-        suspects = _repeated([self._piece(i, key, table).hash_rows().sort() for i in blocks])
+        suspects = _repeated([self._piece(i, key, table).hash_rows() for i in blocks])
         if suspects.is_empty():
             return []
         pieces = (self._piece(index, columns, table) for index in blocks)
@@ -119,11 +119,13 @@ def _ascending(pieces: list[pl.Series]) -> bool:
 
 
 def _repeated(hashes: list[pl.Series]) -> pl.Series:
-    """The values that occur twice among sorted series, sought one range of values at a time."""
-    found = [pl.Series(dtype=pl.UInt64)]
+    """The values that occur twice. Many are searched a range at a time, to save memory."""
     ranges = -(-sum(map(len, hashes)) // _HASHES_AT_ONCE)
-    edges = pl.Series([2**64 * step // ranges for step in range(ranges)], dtype=pl.UInt64)
-    cuts = [[*series.search_sorted(edges, side="left"), len(series)] for series in hashes]
+    cuts = [[0, len(series)] for series in hashes]
+    if ranges > 1:
+        edges = pl.Series([2**64 * step // ranges for step in range(ranges)], dtype=pl.UInt64)
+        cuts = [[*s.sort(in_place=True).search_sorted(edges, side="left"), len(s)] for s in hashes]
+    found = [pl.Series(dtype=pl.UInt64)]
     for step in range(ranges):
         slices = [s[cut[step] : cut[step + 1]] for s, cut in zip(hashes, cuts, strict=True)]
         merged = pl.concat(slices).sort()

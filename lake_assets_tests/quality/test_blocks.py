@@ -1,10 +1,13 @@
 """How rows are cut into blocks, or batched with other deliveries, never changes an outcome."""
 
+import math
 import pickle
 import random
 import statistics
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 from itertools import pairwise
 
 import polars as pl
@@ -114,3 +117,32 @@ def test_sql_that_fails_on_one_delivery_spares_its_neighbours():
     )
     measured = plan.combine([plan.measure(rows)], [0, 1, 2])
     assert [measured[d].judge().score for d in range(3)] == [1, 0, 1]
+
+
+EVERY_KIND_OF_RULE = """Rules = [ IsPrimaryKey v, DuplicateRowCount = 0, Entropy v > 0, Sum v > 0,
+    Kurtosis v > 0, InterquartileRange v > 0, ColumnLength v > 0, ColumnValues v > 0.5,
+    ColumnValues v in [1, NULL], ColumnValues v != EMPTY, ColumnValues v matches "(?=a)",
+    ColumnValues v > now(), DataFreshness v > 1 days, ColumnDataType v = "Timestamp",
+    CustomSql "select * from primary", ReferentialIntegrity v "ref.n" = 1,
+    AggregateMatch "sum(v)" "avg(v)" > 0, RowCount > 0 ]
+    Analyzers = [ AllStatistics v, Distribution v ]"""
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pl.Series([1, 127, None], dtype=pl.Int8),
+        pl.Series([1, math.inf, math.nan], dtype=pl.Float32),
+        pl.Series([Decimal("9" * 36 + ".11")] * 3, dtype=pl.Decimal(38, 2)),
+        pl.Series([1e308, -1e308, 1e308]),
+        pl.Series([b"\xff", b"a", None]),
+        pl.Series([date.min, date.max, None]),
+        pl.Series([{"a": [1]}, None, {"a": []}]),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_no_type_or_value_stops_the_other_rules(values):
+    rows = numbered(values.to_frame("v")).with_columns(_delivery=pl.Series([1, 1, 2]))
+    plan = plan_for(EVERY_KIND_OF_RULE, rows)
+    measured = plan.combine([plan.measure(rows)], [1, 2, 3], lambda _: REFERENCES)
+    assert [each.judge().results[-1].passed for each in measured.values()] == [True, True, False]

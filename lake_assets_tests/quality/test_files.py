@@ -36,7 +36,8 @@ def judged(rule, files=FILES, **options):
         ('FileSize = 2 with uriRegex = "^b/"', True),
         ('FileSize = 2 with recentFiles = 1 with uriRegex = "csv$"', False),
         (
-            'FileSize = 2 with recentFiles = 1 with uriRegex = "csv$" with filterOrder = ["uriRegex", "recentFiles"]',
+            'FileSize = 2 with recentFiles = 1 with uriRegex = "csv$" '
+            'with filterOrder = ["uriRegex", "recentFiles"]',
             True,
         ),
         ("FileUniqueness between 0.3 and 0.4", True),

@@ -79,7 +79,8 @@ def test_a_whole_document():
         'DataSources = { "Primary": "t", "AdditionalDataSources": ["a"] }\r\n'
         'state = "open" DefaultLabels = ["team"="data"]\r\n'
         "Rules = [ ColumnCorrelation of a and b > 0, IsComplete a and IsUnique a or RowCount=0,\n"
-        '  ColumnValues s in [$state,null] with threshold>avg(last(7)) labels=["severity"="warn"],\n'
+        "  ColumnValues s in [$state,null] with threshold>avg(last(7))\n"
+        '    labels=["severity"="warn"],\n'
         '  FileSize "f" > 2 KB with recentFiles = 1 ]\n'
         "Analyzers = [ Distribution x with bins = 5, rebin = false ] # no newline"
     )

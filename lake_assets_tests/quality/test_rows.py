@@ -129,6 +129,7 @@ RECENT = [NOW - timedelta(hours=1), NOW - timedelta(minutes=5)]
         ([1, 2], "ColumnValues v in [1.0, 2, 2.5]", "ColumnValues v > 1.5"),
         ([1, 2], 'ColumnValues v in ["1", "2", EMPTY]', 'ColumnValues v matches "1"'),
         (["01", "x"], "ColumnValues v != 2", "ColumnValues v not in [1]"),
+        (MONEY * -1, "Sum v = -0.3", "Mean v != -0.15"),
         (MONEY, "Sum v = 0.3", "ColumnValues v > 0.1"),
         (MONEY, "ColumnValues v in [0.1, 0.2, 100]", "ColumnValues v >= 0.101"),
         ([0.1] * 7, "StandardDeviation v = 0", "Skewness v != 0"),

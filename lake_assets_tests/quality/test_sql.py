@@ -152,6 +152,13 @@ EXPRESSIONS = {
     "months_between('2024-03-31', d)": 2.0,
     "dayofweek(t)": 1,
     "weekday(t)": 6,
+    "extract(dow from d) + date_part('year', t)": 2028,
+    "timestampdiff(hour, '2024-03-10 12:30:00', t)": 1,
+    "datediff(d, t)": -39,
+    "from_utc_timestamp(t, 'Europe/Oslo')": at(2024, 3, 10, 15, 5, 9),
+    "to_utc_timestamp(t, 'Europe/Oslo')": at(2024, 3, 10, 13, 5, 9),
+    "date_format(t, 'ss.SSS')": "09.000",
+    "btrim(s, 'A2')": "B-1",
     "year('x')": None,
     "hour(t) + month(d)": 15,
     "trunc(t, 'MM')": date(2024, 3, 1),
@@ -279,5 +286,8 @@ def test_row_sql_errors():
     for bad in ("a +", "sum(a)", "(select 1)", "rank() over (order by a)", "drop table t", "a, b"):
         with pytest.raises(ConfigError):
             columns_read(bad)
+    for unusable in ("mean(i)", "t - t", "floor()", "hash(s)"):
+        with pytest.raises(DataError):
+            RowSql({"x": unusable}, COLUMNS)
     with pytest.raises(DataError, match=r"no column `digit`\. Did you mean `digits`"):
         RowSql({"x": "digit + 1"}, COLUMNS)

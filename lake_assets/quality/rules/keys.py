@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from lake_assets.quality.asking import Ask, Facts, Finder, References, column
-from lake_assets.quality.findings import Finding, Rows, measured, share
+from lake_assets.quality.findings import Finding, Rows, Unmeasurable, measured, share
 from lake_assets.quality.kept import by_delivery
 from lake_assets.quality.registry import rule_type
 from lake_assets.quality.runner import Runner
@@ -39,6 +39,8 @@ def _some_value(names: Sequence[str]) -> str:
 
 def repeats(ask: Ask, names: Sequence[str]) -> Callable[[Facts], Rows]:
     """The rows whose values occur more than once, rows of only NULLs apart."""
+    if not names:
+        raise Unmeasurable("there are no columns")
     ask.keep(names)
     key = ", ".join(f"c{index}" for index in range(len(names)))
     sql = f"""

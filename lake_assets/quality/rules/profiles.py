@@ -83,7 +83,7 @@ def _value_counts(ask: Ask, name: str, most: int) -> Any:
     sql = f"""
         select {DELIVERY}, x, count(*) as n from (
             select {DELIVERY}, cast(c0 as {"double" if numeric else "string"}) as x from kept
-        ) where {"not isnan(x - x)" if numeric else "x is not null"} group by {DELIVERY}, x"""
+        ) where {"x - x = 0" if numeric else "x is not null"} group by {DELIVERY}, x"""
     if not numeric:
         sql = f"""
             select {DELIVERY}, x, n from (
@@ -112,9 +112,15 @@ def _histogram(
     if runs >= _OUTSIDE_RUNS and ask.clause.tags.get("rebin", "true").lower() != "false":
         low, high, runs = own
     bins = bins if high > low else 1
-    place = ((x - low) / ((high - low) or 1) * bins).floor().clip(0, bins - 1).cast(pl.Int64)
+    place = (
+        ((x - low) / ((high - low) or 1) * bins)
+        .floor()
+        .fill_nan(bins)
+        .clip(0, bins - 1)
+        .cast(pl.Int64)
+    )
     heights = dict(counts.group_by(place).agg(n.sum()).iter_rows())
-    edges = [low + (high - low) * step / bins for step in range(bins + 1)]
+    edges = [low * (1 - step / bins) + high * (step / bins) for step in range(bins + 1)]
     remember = dict(zip(memory, (low, high, runs), strict=True))
     return edges, [heights.get(step, 0) for step in range(bins)], remember
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from lake_assets.quality.aggregates import Total, exact_sum, total_of
+from lake_assets.quality.aggregates import Total, partial_sum, total_of
 from lake_assets.quality.asking import Ask, Facts, Finder, References, Wants, column
 from lake_assets.quality.conditions import divide
 from lake_assets.quality.findings import Finding, Rows, Unmeasurable, measured, share
@@ -172,11 +172,11 @@ def dataset_match(ask: Ask) -> Finder:
 def _reference_total(reference: Reference, names: list[str]) -> Total:
     [name] = names
     frame, kind = reference.frame(names), reference.columns[name]
-    if not (count := frame.get_column(name).count()):
-        return Total(0, 0)
+    if not frame.get_column(name).count():
+        return Total.of([], kind)
     if not types.is_numeric(kind):
         raise Unmeasurable(f"`{name}` of the reference is {kind}, not numeric")
-    return Total(count, frame.select(exact_sum(column(name), kind)).item())
+    return Total.of([frame.select(partial_sum(column(name), kind)).item()], kind)
 
 
 def _aggregate(ask: Ask, text: str) -> tuple[str, Callable[[Facts], float | None]]:

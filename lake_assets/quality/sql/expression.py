@@ -8,7 +8,7 @@ import polars as pl
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.sources import Names
 from lake_assets.quality.sql.session import run_query
-from lake_assets.quality.sql.statements import PRIMARY, respell_expression
+from lake_assets.quality.sql.statements import ONE_ROW_AT_A_TIME, PRIMARY, respell_expression
 from lake_assets.schema.dtypes import from_polars, polars_schema, to_polars
 
 _FILLER = "#filler"
@@ -28,7 +28,10 @@ class RowExpression:
         respelled, self.columns = respell_expression(text, Names(columns, aliases))
         self._sql, self._now = f"select ({respelled}\n) as value from {PRIMARY}", now
         nothing = pl.DataFrame(schema=polars_schema({name: columns[name] for name in self.columns}))
-        self.type = from_polars(self._run(nothing).dtype)
+        answer = self._run(nothing)
+        if len(answer):
+            raise Unmeasurable(ONE_ROW_AT_A_TIME)
+        self.type = from_polars(answer.dtype)
         if wanted and self.type != wanted:
             raise Unmeasurable(f"`{text}` gives {self.type}, not {wanted}")
 

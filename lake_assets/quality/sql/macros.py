@@ -3,6 +3,7 @@
 Timestamps have no zone in here: they are all UTC.
 """
 
+_HAS_YEAR = r"^[\x00-\x20]*\d{4}"
 _DAY = r"^(\d{4})(?:-(\d\d?)(?:-(\d\d?)"
 _DATE = _DAY + r"(?:[ T](?s:.*))?)?)?$"
 _TIME = r"(?:[ T](?:([01]?\d|2[0-3])(?::([0-5]?\d)(?::([0-5]?\d)(\.\d*)?"
@@ -12,7 +13,8 @@ _TIMESTAMP_PARTS = "['y', 'mo', 'd', 'h', 'mi', 's', 'f', 'z']"
 
 # Each is created as `spark_<name>`, and may use those before it.
 MACROS = {
-    "trimmed(x)": r"regexp_replace(x, '^[\x00-\x20]+|[\x00-\x20]+$', '', 'g')",
+    "trimmed(x)": r"""case when ascii(x) > 32 and ascii(right(x, 1)) > 32 then x
+        else regexp_replace(x, '^[\x00-\x20]+|[\x00-\x20]+$', '', 'g') end""",
     "text_to_whole(x)": r"""try_cast(case when regexp_full_match(x, '-?\d+') then x
         when regexp_full_match(spark_trimmed(x), '[+-]?(\d+\.?\d*|\.\d+)')
         then regexp_replace(spark_trimmed(x), '^([+-]?)(\d*).*', '\10\2') end as hugeint)""",
@@ -29,7 +31,8 @@ MACROS = {
         || coalesce(nullif(p.d, ''), '1') as date)""",
     "text_to_date(x)": rf"""case when regexp_full_match(x, '\d{{4}}-\d\d-\d\d')
         then try_cast(x as date)
-        else spark_day_of(regexp_extract(spark_trimmed(x), '{_DATE}', ['y', 'mo', 'd'])) end""",
+        when regexp_matches(x, '{_HAS_YEAR}')
+        then spark_day_of(regexp_extract(spark_trimmed(x), '{_DATE}', ['y', 'mo', 'd'])) end""",
     "clock_of(p)": """try_cast(spark_day_of(p) || ' ' || lpad(p.h, 2, '0') || ':'
         || lpad(p.mi, 2, '0') || ':' || lpad(p.s, 2, '0') || '.' || rpad(p.f[2:], 6, '0')
         as timestamp)""",
@@ -40,7 +43,8 @@ MACROS = {
     "text_to_timestamp(x)": rf"""case
         when regexp_full_match(x, '\d{{4}}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:\d\d(\.\d{{1,6}})?)?')
         then try_cast(x as timestamp)
-        else list_transform([regexp_extract(spark_trimmed(x), '{_TIMESTAMP}', {_TIMESTAMP_PARTS})],
+        when regexp_matches(x, '{_HAS_YEAR}')
+        then list_transform([regexp_extract(spark_trimmed(x), '{_TIMESTAMP}', {_TIMESTAMP_PARTS})],
             lambda p: spark_instant_of(p))[1] end""",
     "parse_time(x, shape, layout)": """case when regexp_full_match(x, shape)
         then cast(try_strptime(x, layout) as timestamp) end""",
@@ -75,6 +79,7 @@ MACROS = {
     "right(x, size)": "right(x, if(size < 0, 0, size))",
     "substring_index(x, mark, n)": """case when n = 0 then '' else array_to_string(if(n > 0,
         string_split(x, mark)[:n], string_split(x, mark)[n:]), mark) end""",
+    "btrim(x, marks := ' ')": "trim(x, marks)",
     "size(x)": "coalesce(len(x), -1)",
     "date_add(day, days)": "day + cast(days as integer)",
     "dayofweek(day)": "dayofweek(day) + 1",

@@ -69,7 +69,10 @@ def _execute(sql: str, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     with cursor:
         for name, frame in tables.items():
             cursor.register(TABLE_PREFIX + name, _Stream(frame))
-        answer = pl.DataFrame(cursor.sql(sql))
+        relation = cursor.sql(sql)
+        if any("INTERVAL" in str(kind) for kind in relation.types):
+            raise Unmeasurable("the SQL gives an interval; use datediff() or unix_timestamp()")
+        answer = pl.DataFrame(relation)
     return answer.with_columns(pl.selectors.datetime().dt.replace_time_zone("UTC"))
 
 
@@ -91,6 +94,6 @@ def run_query(sql: str, tables: Mapping[str, pl.DataFrame], now: datetime) -> pl
         reason = re.sub(r"^[\w ]+ Error: |spark_|#", "", str(error).partition("\n")[0])
         raise Unmeasurable(f"the SQL cannot run: {reason[:200]}") from None
     raise Unmeasurable(
-        "the SQL failed on some value: a number overflowed, a subquery gave several rows, "
-        "a pattern took too long, or memory ran out"
+        "the SQL failed on some value: types clashed, a number overflowed, a subquery gave "
+        "several rows, a pattern took too long, or memory ran out"
     )

@@ -14,6 +14,7 @@ from lake_assets.quality.sources import Names, Reference
 from lake_assets.schema.names import normalise
 
 PRIMARY = "primary"
+ONE_ROW_AT_A_TIME = "the SQL works on one row at a time: no subquery, aggregate or window"
 _ROW_SOURCES = (exp.Identifier, exp.Explode, exp.Posexplode)
 
 
@@ -47,8 +48,8 @@ def parse_query(text: str) -> Any:
 def parse_expression(text: str) -> Any:
     tree = parse(text)
     if tree.find(exp.Query, exp.AggFunc, exp.Window, exp.Explode, exp.Star):
-        raise Unmeasurable("it works on one row at a time: no subquery, aggregate or window")
-    if not isinstance(tree, exp.Condition | exp.Interval):
+        raise Unmeasurable(ONE_ROW_AT_A_TIME)
+    if not isinstance(tree, exp.Condition | exp.Interval | exp.AtTimeZone | exp.FromTimeZone):
         raise Unmeasurable("the SQL is not an expression")
     return tree
 
@@ -118,6 +119,8 @@ class BoundQuery:
 
 class UserQuery:
     def __init__(self, text: str, columns: Mapping[str, str], aliases: Mapping[str, str]) -> None:
+        if not columns:
+            raise Unmeasurable("there are no columns")
         self._text, self._tree = text, parse_query(text)
         self._names = Names(columns, aliases)
         self._bound: dict[tuple[Any, ...], BoundQuery] = {}

@@ -12,7 +12,7 @@ from sqlglot.schema import MappingSchema
 
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.runner import quoted
-from lake_assets.quality.sql import regexes
+from lake_assets.quality.sql import dates, regexes
 from lake_assets.quality.sql.coercion import (
     as_date,
     as_number,
@@ -32,9 +32,8 @@ TABLE_PREFIX = "#"
 """Starts the name of every table and CTE, so that no name can reach one of DuckDB's own views."""
 
 # Spark functions that SQLGlot has no node for. Any other such name is refused.
-_AS_MACROS = ("pmod", "bround", "log1p", "isnull", "isnotnull", "weekday", "make_date")
+_AS_MACROS = ("pmod", "bround", "log1p", "isnull", "isnotnull", "weekday", "make_date", "btrim")
 _AGGREGATE_MACROS = ("every", "mean", "std")
-_SAME_IN_DUCKDB = ("octet_length", "bin", "array_position", "list_sort", "char_length")
 _CLOCKS = (exp.CurrentTimestamp, exp.Localtimestamp)
 
 _TEXT_FIRST = (
@@ -141,25 +140,10 @@ def _round(node: Any) -> Any:
     return call("spark_round_double", node.this, node.args.get("decimals") or 0)
 
 
-def _to_date(node: Any) -> Any:
-    layout = node.args.get("format")
-    return as_date(parse_time(node.this, layout) if layout else node.this)
-
-
-def _format_time(node: Any) -> Any:
-    layout = node.args["format"]
-    if layout.is_string:
-        node.set("format", exp.Literal.string(layout.name.replace("'", "")))
-    return node
-
-
-def _truncated_date(node: Any) -> Any:
-    unit = node.text("unit").upper()
-    unit = {"MM": "MONTH", "MON": "MONTH", "YY": "YEAR", "YYYY": "YEAR", "DD": "DAY"}.get(
-        unit, unit
-    )
-    kind = "date" if isinstance(node, exp.DateTrunc) else "timestamp"
-    return typed(exp.cast(call("date_trunc", unit, node.this), kind), kind)
+def _to_whole(node: Any) -> Any:
+    if node.args.get("decimals"):
+        raise Unmeasurable("ceil() and floor() take no scale here")
+    return cast(typed(node.copy(), "double"), "bigint")
 
 
 def _macro(name: str, *keys: str) -> Callable[[Any], Any]:
@@ -174,9 +158,9 @@ def _anonymous(node: Any) -> Any:
         return typed(call(f"spark_{name}", *arguments), kind or "unknown")
     if name in ("try_to_timestamp", "try_to_date") and len(node.expressions) == 1:
         return cast(node.expressions[0], name.removeprefix("try_to_"))
-    if name not in _SAME_IN_DUCKDB:
-        raise Unmeasurable(f"the SQL function `{name}` is not available")
-    return node
+    if name in ("date_part", "datepart"):
+        return dates.extract(node.expressions[0].name, node.expressions[1])
+    raise Unmeasurable(f"the SQL function `{name}` is not available")
 
 
 def _refuse(node: Any) -> Any:
@@ -201,8 +185,8 @@ _REWRITES: dict[type, Callable[[Any], Any]] = {
     exp.Log: _macro("log", "expression"),
     exp.Sqrt: _macro("sqrt"),
     exp.Round: _round,
-    exp.Ceil: lambda node: cast(typed(node.copy(), "double"), "bigint"),
-    exp.Floor: lambda node: cast(typed(node.copy(), "double"), "bigint"),
+    exp.Ceil: _to_whole,
+    exp.Floor: _to_whole,
     exp.IsNan: _macro("isnan"),
     exp.Nanvl: _macro("nanvl", "expression"),
     exp.Quantile: lambda node: call(
@@ -230,15 +214,20 @@ _REWRITES: dict[type, Callable[[Any], Any]] = {
     exp.RegexpExtract: regexes.extract,
     exp.RegexpExtractAll: lambda node: regexes.extract(node, "extract_all"),
     exp.RegexpSplit: regexes.split,
-    exp.TsOrDsToDate: _to_date,
+    exp.TsOrDsToDate: dates.to_date,
     exp.TimeStrToTime: lambda node: as_timestamp(node.this),
     exp.StrToTime: lambda node: parse_time(node.this, node.args["format"]),
     exp.StrToUnix: lambda node: call("spark_seconds", parse_time(node.this, node.args["format"])),
-    exp.TimeToStr: _format_time,
+    exp.TimeToStr: dates.format_time,
     exp.TsOrDsAdd: _macro("date_add", "expression"),
     exp.DayOfWeek: _macro("dayofweek"),
-    exp.DateTrunc: _truncated_date,
-    exp.TimestampTrunc: _truncated_date,
+    exp.DateTrunc: dates.truncate,
+    exp.TimestampTrunc: dates.truncate,
+    exp.Extract: lambda node: dates.extract(node.name, node.expression),
+    exp.DateDiff: dates.difference,
+    exp.TimestampDiff: dates.difference,
+    exp.AtTimeZone: dates.from_utc,
+    exp.FromTimeZone: dates.to_utc,
     exp.Anonymous: _anonymous,
     exp.AnonymousAggFunc: _anonymous,
     **dict.fromkeys(
@@ -297,6 +286,8 @@ def to_duckdb(sql: str, tables: Mapping[str, Mapping[str, str]], now: datetime) 
         return tree.sql("duckdb", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
     except SqlglotError as error:
         raise Unmeasurable(f"the SQL cannot run: {str(error).splitlines()[0]}") from None
+    except (AttributeError, KeyError, IndexError, TypeError):  # SQLGlot lets some calls through
+        raise Unmeasurable("the SQL gives a function arguments that it does not take") from None
     except RecursionError:
         raise Unmeasurable("the SQL is nested too deeply") from None
 
