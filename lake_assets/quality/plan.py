@@ -116,7 +116,7 @@ class Plan:
         found: dict[int, dict[Hashable, Any]] = {delivery: {} for delivery in references}
         if not self._needs.wholes:
             return found
-        runner = runner or LocalRunner(blocks, self._no_rows(), self._needs.now)
+        runner = runner or LocalRunner(blocks, self.no_rows(), self._needs.now)
         batches: dict[tuple[Hashable, tuple[Reference, ...]], list[int]] = defaultdict(list)
         for key, whole in self._needs.wholes.items():
             for delivery, offered in references.items():
@@ -134,7 +134,7 @@ class Plan:
                 found[delivery][key] = value
         return found
 
-    def _no_rows(self) -> KeptRows:
+    def no_rows(self) -> KeptRows:
         needs = self._needs
         schema = polars_schema({name: needs.columns.get(name, "boolean") for name in needs.kept})
         block = pl.DataFrame(schema=schema | {DELIVERY: pl.Int64(), ROW: pl.Int64()})

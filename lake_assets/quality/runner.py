@@ -54,7 +54,7 @@ class LocalRunner:
     def query(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> pl.DataFrame:
         frames = {}
         for name, table in tables.items():
-            frames[name] = self._frame(table) if isinstance(table, Kept) else table
+            frames[name] = self.frame(table) if isinstance(table, Kept) else table
             if isinstance(table, Kept) and table.repeats_only and frames[name].is_empty():
                 return pl.DataFrame()
         from lake_assets.quality.sql.session import run_query
@@ -65,7 +65,7 @@ class LocalRunner:
     def _deliveries(self) -> list[set[int]]:
         return [set(block.runs[DELIVERY].unique()) for block in self._blocks]
 
-    def _frame(self, table: Kept) -> pl.DataFrame:
+    def frame(self, table: Kept) -> pl.DataFrame:
         columns, wanted = list(dict.fromkeys(table.columns.values())), set(table.deliveries)
         blocks = [index for index, held in enumerate(self._deliveries) if held & wanted]
         if table.repeats_only:
