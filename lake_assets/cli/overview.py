@@ -91,7 +91,7 @@ def _print_held(session: Session, name: str, held: list[dict[str, Any]]) -> None
         session.say("\n".join(f"  - {line}" for line in first["why"]))
         session.say("\n".join(f"  {step}" for step in first["next"]))
         if others:
-            session.say(f"  Once that one is settled, for the others: lake retry {name}")
+            session.say("  Without the file's name, approve and reject act on all that are held.")
     if len(alike) > MOST_EXPLAINED:
         session.say(f"\nOthers are held for other reasons: lake show {name} FILE")
 

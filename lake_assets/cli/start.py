@@ -31,8 +31,9 @@ def init(session: Session, target: str | None) -> None:
 
 @click.command()
 @click.argument("target", required=False, metavar="[DIR]")
+@click.option("--aws", is_flag=True, help="On local stand-ins for AWS and Snowflake ([dev] extra).")
 @pass_session
-def demo(session: Session, target: str | None) -> None:
+def demo(session: Session, target: str | None, aws: bool) -> None:
     """Build a sample project, and walk it through good, drifted and bad deliveries.
 
     DIR must be new or empty. By default it is this folder if that is empty, else ./demo.
@@ -41,6 +42,7 @@ def demo(session: Session, target: str | None) -> None:
     Example:
       lake demo && cd demo && lake dev
     """
+    from lake_assets.cli.cloud_tour import cloud_tour
     from lake_assets.cli.tour import tour
 
     root = Path(target or session.folder)
@@ -48,4 +50,5 @@ def demo(session: Session, target: str | None) -> None:
         root /= "demo"
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise ConfigError(f"{root} is not empty. Name a new folder: lake demo DIR")
-    tour(session, root)
+    (cloud_tour if aws else tour)(session, root)
+    session.emit({"project": str(root.resolve())})

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from lake_assets.cli import main
 from lake_assets.cli.session import Session
+from lake_assets.config.loading import Project
 from lake_assets.config.scaffold import scaffold
+from lake_assets.services.connect import Services
 
 FEEDS = {
     "sales": "description: Daily sales by region\nowners: [team:sales]\n",
@@ -90,20 +92,27 @@ SCENES = (
 
 
 def tour(session: Session, root: Path) -> None:
-    scaffold(root)
-    for name, text in FEEDS.items():
-        (root / "feeds" / f"{name}.yaml").write_text(text)
-    for number, scene in enumerate(SCENES, 1):
-        session.say(f"\n{number}. {scene.title}", "cyan", bold=True)
-        for name, text in scene.files.items():
-            path = root / "landing" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-        play(session, root, scene.commands)
-    session.emit({"project": str(root.resolve())})
+    start_project(root)
+    play_scenes(session, root)
     session.say(
         f"\ncustomers/b.csv is still held. Look around:\n  cd {root}\n  lake status\n  lake dev"
     )
+
+
+def start_project(root: Path) -> None:
+    scaffold(root)
+    for name, text in FEEDS.items():
+        (root / "feeds" / f"{name}.yaml").write_text(text)
+
+
+def play_scenes(session: Session, root: Path) -> None:
+    project = Project(root)
+    landing = Services(project).store(project.settings.landing)
+    for number, scene in enumerate(SCENES, 1):
+        session.say(f"\n{number}. {scene.title}", "cyan", bold=True)
+        for name, text in scene.files.items():
+            landing.write(name, text.encode())
+        play(session, root, scene.commands)
 
 
 def play(session: Session, root: Path, commands: tuple[str, ...]) -> None:

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from lake_assets.config.base import (
     ColumnName,
@@ -12,6 +12,7 @@ from lake_assets.config.base import (
     Mistake,
     OneOrMany,
     Settings,
+    Shorthand,
     Texts,
     shorthand_for,
 )
@@ -139,7 +140,7 @@ class FeedSettings(Settings):
     """Whether bad rows hold their delivery, or are set aside while the rest load."""
     quarantine_limit: float = Field(default=0.5, ge=0, le=1)
     """A larger share of bad rows holds the delivery."""
-    drift: Annotated[DriftPolicy, BeforeValidator(_whole_policy)] = Field(
+    drift: Annotated[DriftPolicy, Shorthand(_whole_policy, like="added")] = Field(
         default_factory=DriftPolicy
     )
     """What a change of schema does."""
@@ -153,6 +154,11 @@ class FeedSettings(Settings):
     @property
     def keyed(self) -> bool:
         return self.load in ("upsert", "cdc")
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """`key`, where it takes effect."""
+        return self.key if self.keyed else ()
 
     @property
     def ordered(self) -> bool:

@@ -153,7 +153,8 @@ class Project:
         from lake_assets.quality.parser import parse_ruleset
 
         if "[" in text or "\n" in text.strip():
-            return text, parse_ruleset(text, file.label, file.first_text_line("rules"))
+            indented, line = file.in_place(text, "rules")
+            return text, parse_ruleset(indented, file.label, line)
         name = text.strip()
         for path in (self.root / name, self.root / "feeds" / name):
             if os.path.isfile(path):

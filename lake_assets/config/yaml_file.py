@@ -1,6 +1,7 @@
 """Reads a YAML file into a model, so that every mistake has a file and a line."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -28,9 +29,10 @@ class YamlFile:
         self.label = label
         self._environment = environment
         self._lines: dict[Keys, int] = {(): 1}
-        self._blocks: set[Keys] = set()
+        self._scalars: dict[Keys, Any] = {}
         try:
-            root = yaml.compose(path.read_bytes(), Loader=yaml.CBaseLoader)
+            self._source = path.read_bytes()
+            root = yaml.compose(self._source, Loader=yaml.CBaseLoader)
         except OSError as error:
             raise ConfigError(f"{label}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
@@ -59,9 +61,14 @@ class YamlFile:
             self._lines[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self._lines
         )
 
-    def first_text_line(self, *keys: str) -> int:
-        """Where a value's text begins: below its key, for a `|` block."""
-        return self.line(*keys) + (keys in self._blocks)
+    def in_place(self, text: str, *keys: str) -> tuple[str, int]:
+        """A value indented as it is in the file, and its first line, so that errors point at it."""
+        node = self._scalars[keys]
+        line, column = node.start_mark.line + 1, node.start_mark.column
+        if node.style not in ("|", ">"):
+            return " " * (column + bool(node.style)) + text, line
+        first = next(filter(bytes.strip, self._source.splitlines()[line:]))
+        return textwrap.indent(text, " " * (len(first) - len(first.lstrip()))), line + 1
 
     def _value(self, node: yaml.Node, keys: Keys) -> Any:
         if len(self._lines) > MAX_NODES or len(keys) > 20:
@@ -71,8 +78,7 @@ class YamlFile:
         if isinstance(node, yaml.SequenceNode):
             self._lines |= {(*keys, i): n.start_mark.line + 1 for i, n in enumerate(node.value)}
             return [self._value(item, (*keys, i)) for i, item in enumerate(node.value)]
-        if node.style in ("|", ">"):  # type: ignore[attr-defined]
-            self._blocks.add(keys)
+        self._scalars[keys] = node
         return _VARIABLE.sub(lambda found: self._variable(found[1], keys), node.value)
 
     def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:

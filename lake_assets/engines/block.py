@@ -205,7 +205,7 @@ class BlockPass:
 
     def _refuse_unplaceable(self, block: pl.DataFrame) -> pl.DataFrame:
         settings = self.recipe.settings
-        for column in settings.key if settings.keyed else ():
+        for column in settings.row_key:
             if column in block.columns and block[column].has_nulls():
                 block = _refuse(block, pl.col(column).is_null(), f"the key {column} is NULL")
         if (column := settings.order_by or "") in block.columns and block[column].has_nulls():

@@ -223,6 +223,7 @@ class Batch:
         if not delivery.again:
             self._notify("loaded", loaded, [f"{loaded.loaded:,} rows loaded."])
         self.passed.add(loaded.id)
+        self.entry.rewrite |= self.lane.settings.load == "replace"
         return self._record(loaded)
 
     def _record(self, delivery: Delivery) -> Delivery:

@@ -1,5 +1,6 @@
 """People's decisions. Each is first a proposal to show, and then an entry like any other."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -76,6 +77,8 @@ def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]
 
 def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -> Proposal:
     held = find(lane, file, "held")
+    if file:
+        held += _held_for_the_same_drift(lane, held[0])
     renames = _checked_renames(lane, held, renames)
     proposal = Proposal("approve", Entry(renames=renames))
     if changed := [delivery.file for delivery in held if not find_original(lane, delivery)]:
@@ -85,15 +88,18 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
         )
     if renames or any(delivery.feed_file != lane.fingerprint for delivery in held):
         held = _judged_today(lane, held, renames)
-    refusals = []
+    refusals, alike = [], defaultdict(list)
     for delivery in held:
         if final := [reason.message for reason in delivery.reasons if reason.final]:
             refusals += [f"{delivery.file} cannot be approved:", *(f"  {text}" for text in final)]
             continue
-        lines = advice.explain(delivery) or ["nothing holds it any more"]
-        proposal.lines += [f"{delivery.file} ({delivery.rows:,} rows) will load despite:"]
-        proposal.lines += [f"  {line}" for line in lines]
+        alike[tuple(advice.explain(delivery))].append(delivery)
         proposal.entry.deliveries += _approved(lane, delivery)
+    for reasons, (first, *others) in alike.items():
+        who = f"{first.file} and {len(others):,} like it" if others else first.file
+        rows = sum(delivery.rows for delivery in (first, *others))
+        proposal.lines.append(f"{who} ({rows:,} rows) will load{' despite:' if reasons else '.'}")
+        proposal.lines += [f"  {reason}" for reason in reasons]
     if refusals and not proposal.entry.deliveries:
         raise DataError("\n".join([*refusals, *advice.next_steps(lane.feed, held[0])]))
     proposal.lines += [f"Column {new} will load as {old}." for new, old in renames.items()]
@@ -105,6 +111,21 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
         ]
         proposal.afterword += [f"  {old}: {{from: [{new}]}}" for new, old in renames.items()]
     return proposal
+
+
+def _held_for_the_same_drift(lane: Lane, delivery: Delivery) -> list[Delivery]:
+    """To accept a schema is to accept it for every file that nothing else holds."""
+    if not delivery.changes or any(
+        r.kind not in ("drift", "personal_data") for r in delivery.reasons
+    ):
+        return []
+    return [
+        other
+        for other in find(lane, None, "held")
+        if (other.reasons, other.changes) == (delivery.reasons, delivery.changes)
+        and other is not delivery
+        and find_original(lane, other)
+    ]
 
 
 def _checked_renames(

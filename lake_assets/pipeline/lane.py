@@ -93,8 +93,7 @@ class Lane:
         """Its files are dead, and swept, once the next entry exists and does not name them."""
         from lake_assets.engines.parquet import Writer
 
-        key = self.settings.key if self.settings.keyed else ()
-        number = self.state.head + 1
+        key, number = self.settings.row_key, self.state.head + 1
         return Writer(self.store, self.staging, number, key, self.settings.order_by, self._run)
 
     @contextmanager

@@ -10,7 +10,7 @@ from posixpath import basename
 from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile, in_groups
 from lake_assets.engines.merge import Keys, TableWriter
-from lake_assets.errors import ConfigError
+from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.log import Conflict
@@ -68,9 +68,7 @@ def _load_table(
     writer = TableWriter(lane.staging_writer(), table_columns(lane, table.name), ())
     new = [file for file in state.curated if file.entry > after]
     most_rows_change = settings.keyed and 2 * sum(file.rows for file in new) > table.rows
-    replace = (
-        not after or after < state.rewritten_at or settings.load == "replace" or most_rows_change
-    )
+    replace = not after or after < state.rewritten_at or most_rows_change
     piped = settings.warehouse.via == "snowpipe"
     leaving = Keys(writer, (), ())
     if replace:
@@ -98,7 +96,13 @@ def _load_table(
         purge=0 < after < state.purged_at,
         piped=[lane.store.url(file.name) for file in files] if piped else (),
     )
-    if not warehouse.load(load):
+    try:
+        loaded = warehouse.load(load)
+    except ServiceError:
+        if all(path.exists() for path in paths):
+            raise
+        raise FileChanged(f"A file of {table.name} went while the warehouse read it.") from None
+    if not loaded:
         raise Conflict
 
 

@@ -50,7 +50,6 @@ def maintain(lane: Lane) -> Maintenance:
 
 def _compact(lane: Lane, name: str) -> int:
     table = DeltaTable(lane.store, name)
-    key = lane.settings.key if lane.settings.keyed else ()
     by_partition: dict[object, list[DataFile]] = defaultdict(list)
     # Names begin with the entry number, so old rows stay with old, and recent keys with recent.
     for file in sorted(table.files, key=lambda file: file.name):
@@ -58,7 +57,7 @@ def _compact(lane: Lane, name: str) -> int:
             by_partition[tuple(file.partition.items())].append(file)
     groups = [g for files in by_partition.values() for g in in_groups(files) if len(g) > 1]
     if groups:
-        files = Writer(lane.store, table.folder, table.position, key)
+        files = Writer(lane.store, table.folder, table.position, lane.settings.row_key)
         joined = lane.engine.map(TableWriter(files, table.columns, table.partition_by).join, groups)
         old = [file for group in groups for file in group]
         table.change(table.position, [f for some in joined for f in some], old, data_change=False)

@@ -15,7 +15,7 @@ def meaning_of(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
         meaning[MASK_KEY] = hmac.digest(feed.mask_key, b"fingerprint", "sha256").hex()[:8]
     return meaning | {
         "load": settings.load,
-        "key": ", ".join(settings.key) if settings.keyed else "none",
+        "key": ", ".join(settings.row_key) or "none",
         "order_by": settings.order_by or "none",
         "source.order": settings.source.order,
     }

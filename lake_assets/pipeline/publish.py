@@ -1,6 +1,5 @@
 """The Delta step: brings a feed's tables up to the log, from the curated files alone."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
@@ -31,30 +30,24 @@ def _publish(lane: Lane) -> None:
     if lane.state.rebuilding:
         return
     require_same_meaning(lane.feed, lane.state)
+    if unfinished := lane.notes.get("erasing"):
+        _erase(lane, unfinished)
     with lane.scratch():
         tables = [_catch_up(lane, name) for name in lane.feed.tables]
     purged_at = lane.state.purged_at
     if int(lane.notes.get("purged", 0)) < purged_at:
         for table in tables:
             table.purge(purged_at)
-        if (
-            not lane.settings.history
-            and lane.feed.history_table not in lane.services.project.feed_names
-        ):
-            lane.store.delete(
-                file.name for file in lane.store.list(f"delta/{lane.feed.history_table}")
-            )
+        if lane.feed.history_table not in (*lane.feed.tables, *lane.services.project.feed_names):
+            _erase(lane, lane.feed.history_table)
         lane.note(purged=str(purged_at))
     lane.note(delta=delta_mark(lane))
 
 
-def table_writer(
-    lane: Lane, table: DeltaTable, columns: dict[str, str], partition_by: Sequence[str]
-) -> TableWriter:
-    key = lane.settings.key if lane.settings.keyed else ()
-    return TableWriter(
-        Writer(lane.store, table.folder, lane.state.changed_at, key), columns, partition_by
-    )
+def _erase(lane: Lane, table: str) -> None:
+    lane.note(erasing=table)
+    lane.store.delete([file.name for file in lane.store.list(f"delta/{table}")])
+    lane.note(erasing=None)
 
 
 def retired_since(lane: Lane, position: int, writer: TableWriter) -> Keys:
@@ -74,13 +67,16 @@ def _catch_up(lane: Lane, name: str) -> DeltaTable:
         raise Conflict
     if table.exists and not 0 < table.position <= state.head:
         raise ConfigError(f"{table.url} was not written from this ledger. Move it out of the way.")
+    if table.position < state.purged_at and lane.settings.masks.keys() & set(table.partition_by):
+        # Its log would go on naming the removed folders, whose names are the clear text.
+        _erase(lane, name)
+        table = DeltaTable(lane.store, name)
     same_layout = table.exists and table.partition_by == partition_by
     if same_layout and table.position >= state.changed_at:
         return table
-    writer = table_writer(lane, table, columns, partition_by)
-    whole = (
-        not same_layout or table.position < state.rewritten_at or lane.settings.load == "replace"
-    )
+    files = Writer(lane.store, table.folder, state.changed_at, lane.settings.row_key)
+    writer = TableWriter(files, columns, partition_by)
+    whole = not same_layout or table.position < state.rewritten_at
     if not whole:
         table = table.with_columns(columns)
     # If this run loses the race, the files that it wrote are left to the vacuum.

@@ -42,7 +42,7 @@ def schema_reasons(
     settings = feed.settings
     present = findings.reading.read_as.keys() | settings.derive.keys()
     old_names = suggest_renames(changes)
-    needed = dict.fromkeys(settings.key if settings.keyed else (), "key")
+    needed = dict.fromkeys(settings.row_key, "key")
     needed |= {settings.order_by: "order_by"} if settings.order_by and not delivery.snapshot else {}
     for column, role in needed.items():
         if column not in present:

@@ -114,4 +114,5 @@ def _likeness(new: str, old: str) -> float:
     abbreviates = len(short) > 1 and short[0] == long[0] and all(c in letters for c in short)
     contained = len(short) > 2 and short in long
     ratio = difflib.SequenceMatcher(None, short, long).ratio()
-    return max(ratio, 0.7 if abbreviates or contained else 0)
+    shares_a_word = not set(new.split("_")).isdisjoint(old.split("_"))
+    return max(ratio, 0.7 * (abbreviates or contained), 0.5 * shares_a_word)

@@ -1,0 +1,110 @@
+"""What a feed should do, in plain Python: one delivery at a time, and no batches or files."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    op: str
+    id: int
+    at: int | None
+    value: int | None
+
+
+@dataclass
+class Sent:
+    number: int
+    name: str
+    rows: tuple[Row, ...]
+    state: str = "pending"
+    approved: frozenset = frozenset()
+    reasons: frozenset = frozenset()
+
+    @property
+    def rank(self):
+        return self.name, self.number
+
+
+class Model:
+    def __init__(self, load, order_by):
+        self.load, self.order_by = load, order_by
+        self.landing, self.sent = {}, []
+
+    def having(self, state):
+        return sorted((s for s in self.sent if s.state == state), key=lambda s: s.rank)
+
+    def run(self):
+        for name, rows in sorted(self.landing.items()):
+            last = next((s for s in reversed(self.sent) if s.name == name), None)
+            if last is None or last.rows != rows:
+                if last and last.state in ("held", "pending"):
+                    last.state = "superseded"
+                self.sent.append(Sent(len(self.sent) + 1, name, rows))
+        for sent in self.having("pending"):
+            keyed = self.load in ("upsert", "cdc")
+            if keyed and any(held.rank < sent.rank for held in self.having("held")):
+                break
+            self.judge(sent)
+
+    def judge(self, sent):
+        loaded = self.having("loaded")
+        versions = [s for s in loaded if s.name == sent.name]
+        twins = [s for s in loaded if s.rows == sent.rows]
+        if twins:
+            twin = max(twins, key=lambda s: s.number)
+            nothing_since = twin is loaded[-1] and twin.number == max(s.number for s in loaded)
+            if self.load == "append" or nothing_since or twin in versions[-1:]:
+                sent.state = "duplicate"
+                return
+        reasons = set()
+        if any(row.value < 0 for row in sent.rows if row.op != "D"):
+            reasons.add("quality")
+        if self.load == "append" and versions:
+            reasons.add("overwrite")
+        if self.load != "append" and not versions:
+            if twins:
+                reasons.add("resend")
+            if loaded and sent.rank < loaded[-1].rank and not self.order_by:
+                reasons.add("late")
+        sent.reasons = frozenset(reasons) - sent.approved
+        sent.state = "held" if sent.reasons else "loaded"
+        if sent.state == "loaded" and self.load in ("append", "replace"):
+            earlier = [held for held in self.having("held") if held.rank < sent.rank]
+            for old in versions if self.load == "append" else earlier:
+                old.state = "superseded"
+
+    def changes(self):
+        """By key, each loaded row from lowest rank to highest."""
+        by_key = {}
+        for sent in self.having("loaded"):
+            for row in sent.rows:
+                seen = by_key.setdefault(row.id, [])
+                at = max((at for at, _ in seen), default=-1) if row.at is None else row.at
+                seen.append((at if self.order_by else 0, row))
+        return {
+            key: [row for _, row in sorted(seen, key=lambda p: p[0])]
+            for key, seen in by_key.items()
+        }
+
+    def table(self):
+        loaded = self.having("loaded")
+        if self.load in ("append", "replace"):
+            rows = [
+                row for s in (loaded if self.load == "append" else loaded[-1:]) for row in s.rows
+            ]
+        else:
+            rows = [rows[-1] for rows in self.changes().values() if rows[-1].op != "D"]
+        return sorted((row[1:] for row in rows), key=repr)
+
+    def history(self):
+        versions = []
+        for rows in self.changes().values():
+            differ = [
+                b
+                for a, b in zip([None, *rows], rows, strict=False)
+                if not a or a.op == "D" or b.op == "D" or a[1:] != b[1:]
+            ]
+            versions += [
+                (*row[1:], i == len(differ) - 1) for i, row in enumerate(differ) if row.op != "D"
+            ]
+        return sorted(versions, key=repr)

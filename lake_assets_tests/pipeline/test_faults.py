@@ -1,0 +1,274 @@
+"""Whatever interrupts a run, after the next one every row is there once."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from lake_assets.errors import ServiceError
+from lake_assets.pipeline import batch, crashes, decide, steps
+from lake_assets.pipeline.delta_table import DeltaTable
+from lake_assets.pipeline.maintain import maintain
+from lake_assets.pipeline.rebuild import propose_rebuild
+from lake_assets.services.warehouse import local as local_warehouse
+from lake_assets_tests.pipeline.ordeal import Ordeal, kill_repeatedly
+
+
+class Death(BaseException):
+    pass
+
+
+def durable_writes(box):
+    services = box.services()
+    methods = {
+        type(services.storage): ("write", "create", "copy", "delete", "delete_version"),
+        type(services.ledger): ("append", "set_notes", "save_snapshot"),
+        type(services.catalog): ("put",),
+        type(services.alerts): ("send",),
+        type(services.warehouse): ("load",),
+        DeltaTable: ("replace", "change", "with_columns", "purge"),
+    }
+    return [(owner, name) for owner, names in methods.items() for name in names]
+
+
+def interrupted(box, point, work, interruption=None):
+    """Acts just before or after a write: by default dies, so that nothing more is written."""
+    passed = itertools.count()
+    reached = []
+
+    def guard():
+        if next(passed) == point:
+            reached.append(True)
+            if interruption:
+                return interruption()
+        if reached and not interruption:
+            raise Death
+        return None
+
+    def guarded(write):
+        def method(*arguments, **options):
+            guard()
+            result = write(*arguments, **options)
+            guard()
+            return result
+
+        return method
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name in durable_writes(box):
+            patch.setattr(owner, name, guarded(getattr(owner, name)))
+        try:
+            work()
+        except Death:
+            assert reached
+    return bool(reached)
+
+
+def die_at_each_write(box, feed, stride=1):
+    ordeal = Ordeal(box, (feed,))
+    for point in itertools.count(0, stride):
+        ordeal.send()
+        died = interrupted(box, point, lambda: box.catch_up(feed))
+        ordeal.check_whole_deliveries()
+        box.catch_up(feed)
+        ordeal.check_complete()
+        if not died:
+            break
+    assert point > 30
+    assert list(box.services().storage.list("_staging")) == []
+
+
+@pytest.mark.parametrize("feed", ["events", "people"])
+def test_death_before_and_after_every_write(box, feed):
+    die_at_each_write(box, feed)
+
+
+@pytest.mark.parametrize("feed", ["events", "people"])
+def test_death_around_writes_in_the_cloud(cloud_box, feed):
+    die_at_each_write(cloud_box, feed, stride=7)
+
+
+def test_death_during_the_first_load(tmp_path):
+    from lake_assets_tests.sandbox import Sandbox
+
+    for point in itertools.count(0, 3):
+        box = Sandbox(tmp_path / str(point))
+        ordeal = Ordeal(box, ("people",))
+        ordeal.send()
+        died = interrupted(box, point, lambda box=box: box.catch_up("people"))
+        box.catch_up("people")
+        ordeal.check_complete()
+        if not died:
+            break
+
+
+def test_death_during_a_rebuild_that_masks_a_column(tmp_path):
+    from lake_assets_tests.sandbox import Sandbox
+
+    for point in itertools.count(1, 5):
+        box = Sandbox(tmp_path / str(point))
+        box.feed("f", "load: upsert\nkey: id")
+        box.drop("f/1.csv", "id,nickname\n1,Planted-Secret\n")
+        box.catch_up("f")
+        box.feed("f", "load: upsert\nkey: id\nmask: {nickname: redact}")
+        died = interrupted(box, point, lambda box=box: box.decide("f", propose_rebuild))
+        box.catch_up("f")
+        assert box.rows("f", "id", "nickname") == [(1, "**********")]
+        assert box.files_holding("Planted-Secret") == []
+        if not died:
+            break
+
+
+@pytest.mark.parametrize("feed", ["events", "people"])
+def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkeypatch):
+    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0)
+    ordeal = Ordeal(box, (feed,))
+
+    def another_run():
+        ordeal.send()
+        box.catch_up(feed)
+
+    for point in itertools.count(0, 3):
+        ordeal.send()
+        stalled = interrupted(box, point, lambda: box.catch_up(feed), another_run)
+        ordeal.check_whole_deliveries()
+        box.catch_up(feed)
+        ordeal.check_complete()
+        if not stalled:
+            break
+
+
+def test_maintenance_in_the_middle_of_a_load_harms_nothing(box, monkeypatch):
+    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0)
+    ordeal = Ordeal(box, ("people",))
+    for point in itertools.count(0, 5):
+        ordeal.send()
+        met = interrupted(
+            box, point, lambda: box.catch_up("people"), lambda: maintain(box.lane("people"))
+        )
+        box.catch_up("people")
+        ordeal.check_complete()
+        if not met:
+            break
+
+
+def test_kill_9(box):
+    assert kill_repeatedly(box, kills=4, seed=1) >= 2
+
+
+def test_two_runs_at_once(any_box):
+    ordeal = Ordeal(any_box)
+    ordeal.send()
+    ordeal.send()
+    runs = [any_box.process("run") for _ in range(2)]
+    outputs = [run.communicate()[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    ordeal.check_complete()
+
+
+def test_a_stopped_process_does_not_block_the_feed(box, monkeypatch):
+    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0.1)
+    box.configure(warehouse="none")
+    box.feed("f")
+    box.drop("f/1.csv", "id\n" + "".join(f"{i}\n" for i in range(300_000)))
+    with box.process("run") as run:
+        while run.poll() is None and "reading" not in box.lane("f").notes:
+            time.sleep(0.005)
+        time.sleep(0.02)
+        run.send_signal(signal.SIGSTOP)
+        try:
+            box.catch_up("f")
+        finally:
+            run.send_signal(signal.SIGCONT)
+        assert run.wait() == 0, run.stdout.read()
+    assert box.delta("f")["id"].sort().to_list() == list(range(300_000))
+
+
+def test_a_full_disk(box, monkeypatch):
+    ordeal, real = Ordeal(box, ("people",)), os.fsync
+    for room in itertools.count(0, 3):
+        ordeal.send()
+        syncs = itertools.count()
+
+        def fsync(descriptor, room=room, syncs=syncs):
+            if next(syncs) >= room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            real(descriptor)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            try:
+                box.catch_up("people")
+                break
+            except ServiceError as error:
+                assert "space" in str(error).lower() or "full" in str(error)
+        box.catch_up("people")
+        ordeal.check_complete()
+    assert room > 6
+
+
+def test_a_locked_warehouse_delays_only_the_warehouse(box, monkeypatch):
+    monkeypatch.setattr(local_warehouse, "LOCK_WAIT_SECONDS", 0.2)
+    box.feed("f")
+    box.drop("f/1.csv", "id\n1\n")
+    box.catch_up("f")
+    box.drop("f/2.csv", "id\n2\n")
+    hold = (
+        "import duckdb, sys; c = duckdb.connect('lake/warehouse.duckdb'); print(); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", hold], cwd=box.root, **pipes) as holder:
+        holder.stdout.readline()
+        assert "warehouse.duckdb" in box.lake("run", code=3).stderr
+        box.lake("run", code=3)
+        assert box.delta("f").height == 2
+    assert len(box.alerts("warehouse_failed")) == 1
+    box.lake("run")
+    assert box.rows("f", "id") == [(1,), (2,)]
+
+
+def test_a_file_that_crashes_the_process_is_read_alone_and_then_held(box, monkeypatch):
+    box.feed("f")
+    for name in "abc":
+        box.drop(f"f/{name}.csv", f"id\n{name}\n")
+    read, deaths = batch.Batch.read, []
+
+    def deadly(self, deliveries):
+        if any(delivery.file == "b.csv" for delivery in deliveries):
+            deaths.append(dict(self.lane.notes))
+            raise Death
+        read(self, deliveries)
+
+    monkeypatch.setattr(batch.Batch, "read", deadly)
+    for _ in range(4):
+        with pytest.raises(Death):
+            box.catch_up("f")
+        box.lane("f").note(reading=deaths[-1]["reading"])  # a dead process clears nothing
+    deliveries = box.catch_up("f")
+    assert [d.state for d in deliveries.values()] == ["loaded", "held", "loaded"]
+    assert "crashed the process 4 times" in deliveries["b.csv"].reasons[0].message
+    monkeypatch.undo()
+    assert box.decide("f", decide.propose_retry)["b.csv"].state == "loaded"
+
+
+def test_a_file_that_changes_while_it_is_read_is_read_again(box, monkeypatch):
+    box.feed("f")
+    box.drop("f/a.csv", "id\n1\n")
+    lane = box.lane("f")
+    examine = lane.engine.examine
+
+    def while_the_sender_writes(*arguments):
+        exam = examine(*arguments)
+        box.drop("f/a.csv", "id\n1\n2\n")
+        return exam
+
+    monkeypatch.setattr(lane.engine, "examine", while_the_sender_writes)
+    steps.ingest(lane)
+    assert lane.state.curated == []
+    box.catch_up("f")
+    assert box.rows("f", "id") == [(1,), (2,)]

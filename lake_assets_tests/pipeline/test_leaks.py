@@ -1,0 +1,113 @@
+"""Plants known values, drives every failure path, then searches all that is not a raw file."""
+
+import tempfile
+
+import pytest
+
+from lake_assets.engines import block
+from lake_assets.pipeline import publish
+
+SSN, PHONE, NAME, SALARY = "219-09-9999", "5550107788", "Plantedname", "7654321"
+PLANTED = (SSN, PHONE, NAME, NAME.lower(), SALARY, SSN.replace("-", "_"))
+HEADER = "id,amount,city,ssn,phone,name,salary\n"
+GOOD = f"1,5,Oslo,{SSN},{PHONE},{NAME},{SALARY}\n"
+FEED = """
+    columns: {amount: int, salary: int}
+    mask: {ssn: redact, phone: hash, name: drop, salary: redact}
+    quarantine_limit: 1
+    rules: |
+      Rules = [ ColumnValues "amount" > 0, ColumnValues "salary" > 0, Mean "salary" > 0,
+                CustomSql "select max(salary) from primary" > 0 ]
+      Analyzers = [ AllStatistics "salary", Distribution "name" ]
+"""
+FILES = {
+    "a_good.csv": HEADER + GOOD,
+    "bad_cast.csv": HEADER + GOOD + f"2,5,Oslo,{SSN},{PHONE},{NAME},{SALARY}x\n",
+    "long_row.csv": HEADER + GOOD + f"2,5,Oslo,x,{SSN},{PHONE},{NAME},{SALARY}\n",
+    "short_row.csv": HEADER + GOOD + f"2,{SSN},{PHONE},{NAME}\n",
+    "shifted.csv": HEADER + GOOD + f"2,{SSN},{NAME},{PHONE},,,\n",
+    "shifted_number.csv": HEADER + GOOD + f"2,{SALARY},{PHONE},,,,{NAME}\n",
+    "stray_ssn.csv": HEADER + f"2,5,{SSN},,,,1\n",
+    "no_header.csv": GOOD + GOOD,
+    "renamed.csv": HEADER.replace("name", "who") + GOOD,
+    "added.csv": HEADER.replace("\n", ",tax_no\n") + GOOD.replace("\n", f",{SSN}\n"),
+    "failed_rule.csv": HEADER + GOOD.replace(",5,", ",-5,"),
+    "open_quote.csv": HEADER + f'2,5,Oslo,"{SSN},{PHONE},{NAME},{SALARY}\n',
+    "not_utf8.csv": (HEADER + GOOD.replace("Oslo", "Tromsø")).encode("latin-1"),
+    "broken.jsonl": f'{{"id": 1, "ssn": "{SSN}", "name": "{NAME}"}}\n{{"ssn": {SSN}, {NAME}\n',
+}
+
+
+@pytest.fixture
+def printed(box, monkeypatch, capfd, caplog):
+    """Collects all output, and at the end searches it, the project and the temp folder."""
+    (box.root / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(box.root / "tmp"))
+    monkeypatch.delenv("LAKE_DEBUG", raising=False)
+    outputs = []
+    yield outputs
+    logged = [record.getMessage() for record in caplog.get_records("call")]
+    text = "".join([*outputs, *capfd.readouterr(), *logged])
+    assert [value for value in PLANTED if value in text] == []
+    assert list(box.root.glob(".lake/dagster/history/**/*.db"))
+    assert box.files_holding(*PLANTED) == []
+
+
+@pytest.mark.parametrize("on_failure", ["hold", "quarantine"])
+def test_no_bad_delivery_leaks(box, printed, on_failure):
+    box.feed("f", FEED + f"    on_failure: {on_failure}\n")
+    for name, content in FILES.items():
+        box.drop(f"f/{name}", content)
+    commands = [("run", "--dry-run"), ("run",), ("status",), ("schema", "history", "f")]
+    commands += [("show", "f", name) for name in FILES]
+    commands += [("approve", "f", "--yes"), ("retry", "f"), ("query", "select * from f")]
+    printed += [box.lake(*command, code=None).output for command in commands]
+    states = dict(box.states("f"))
+    assert states["a_good.csv"] == states["failed_rule.csv"] == "loaded"
+    assert {states[n] for n in ("stray_ssn.csv", "no_header.csv", "renamed.csv", "added.csv")} == {
+        "held"
+    }
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "code"), [(block, "apply_masks", 1), (publish, "_new_files", 3)]
+)
+def test_no_engine_error_leaks(box, printed, monkeypatch, owner, name, code):
+    def fail(*_):
+        raise ValueError(f"could not parse `{GOOD}`")
+
+    monkeypatch.setattr(owner, name, fail)
+    box.feed("f", FEED)
+    box.drop("f/a.csv", HEADER + GOOD)
+    printed.append(box.lake("run", code=code).output)
+    assert "ValueError at" in printed[0] and "ValueError at" in box.alerts()[0]["message"]
+
+
+def test_an_unmasked_column_is_held_until_the_feed_file_masks_it(box, printed):
+    box.feed("f", 'rules: Rules = [ ColumnValues "phone" > 0 ]')
+    box.drop("f/a.csv", f"id,phone,note\n1,{PHONE},see {SSN}\n")
+    printed.append(box.lake("run", code=1).output)
+    assert "`phone: " in printed[0] and "`note: " in printed[0]
+    printed.append(box.lake("approve", "f", "--yes", code=1).output)
+    box.feed("f", "mask: {phone: redact, note: drop}")
+    printed.append(box.lake("retry", "f").output)
+    assert box.rows("f", "id", "phone") == [(1, "**********")]
+
+
+def test_masking_a_loaded_column_leaves_no_old_clear_text(box):
+    feed = 'load: upsert\nkey: login\nhistory: true\non_failure: quarantine\nrules: Rules = [ ColumnValues "n" > 0 ]\n'
+    box.feed("f", feed + "partition_by: nickname")
+    for number in (1, 2):
+        box.drop(
+            f"f/{number}.csv", f"login,nickname,n\nPlantedlogin,{NAME},{number}\nx,{NAME},-1\n"
+        )
+        box.catch_up("f")
+    assert {"curated", "quarantine", "delta", "warehouse.duckdb"} <= {
+        p.split("/")[1] for p in box.files_holding(NAME)
+    }
+    box.feed("f", feed.replace("history: true\n", "") + "mask: {nickname: redact, login: hash}")
+    box.lake("run", code=2)
+    box.lake("rebuild", "f", "--yes")
+    assert box.rows("f", "nickname", "n") == [("**********", 2)]
+    assert box.files_holding(NAME, "Plantedlogin") == []
+    assert not list((box.root / "lake").rglob(f"*{NAME}*"))
