@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo demo-aws soak test lint bench
 
 install: $(INSTALLED)
 
@@ -18,6 +18,13 @@ demo: install
 	rm -rf demo
 	$(BIN)/lake demo demo
 
+demo-aws: install
+	rm -rf demo-aws
+	$(BIN)/lake demo demo-aws --aws
+
+soak: install
+	$(BIN)/python -m lake_assets_tests.soak $(or $(KILLS),500)
+
 test: install
 	$(BIN)/pytest -n 2 --dist loadgroup -q
 
@@ -25,3 +32,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# For example: make bench BENCH='--only all --write'
+bench: install
+	$(BIN)/python -m benchmarks $(BENCH)
