@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo demo-aws soak test lint bench
+.PHONY: install demo demo-aws soak test lint docs wheel-check bench
 
 install: $(INSTALLED)
 
@@ -26,12 +26,19 @@ soak: install
 	$(BIN)/python -m lake_assets_tests.soak $(or $(KILLS),500)
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadgroup -q
+	$(BIN)/pytest -n 2 --dist loadgroup -q -rfEs
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python scripts/references.py
+
+# Tries a wheel built here; or FROM=git+file://$PWD, or whatever else pip can install.
+wheel-check: install
+	LAKE_INSTALL_FROM='$(FROM)' $(BIN)/pytest -q lake_assets_tests/product/wheel_check.py
 
 # For example: make bench BENCH='--only all --write'
 bench: install

@@ -1,0 +1,24 @@
+"""`python -m benchmarks.probe load|tick PROJECT`: what Dagster's code server does with a project.
+
+`tick` prints the seconds that one tick of the `orders` sensor took, and fails unless it was idle.
+"""
+
+import sys
+import time
+
+import dagster as dg
+
+from lake_assets import build_definitions
+
+definitions = build_definitions(sys.argv[2])
+repository = definitions.get_repository_def()
+repository.load_all_definitions()
+if sys.argv[1] == "tick":
+    with dg.build_sensor_context(
+        dg.DagsterInstance.ephemeral(), repository_def=repository, resources=definitions.resources
+    ) as tick:
+        start = time.perf_counter()
+        outcome = repository.get_sensor_def("orders_files").evaluate_tick(tick)
+        print(time.perf_counter() - start)
+    if outcome.run_requests:
+        sys.exit("The sensor found work, so this tick was not idle.")
