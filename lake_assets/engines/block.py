@@ -137,7 +137,9 @@ class BlockPass:
             if name not in self.columns and name not in expressions
         }
         try:
-            self.sql = RowSql(expressions, self.columns | self.absent, expectation.aliases)
+            self.sql = RowSql(
+                expressions, self.columns | self.absent, expectation.aliases, self.recipe.now
+            )
         except DataError as error:
             self.error = f"`derive` or `where` cannot be computed: {error}"
             return

@@ -29,10 +29,11 @@ class RowSql:
         expressions: Mapping[str, str],
         columns: Mapping[str, str],
         aliases: Mapping[str, str] = {},
+        now: datetime | None = None,
     ) -> None:
         self.types: dict[str, str] = {}
         self._steps = []
-        now = datetime.now(UTC)
+        now = now or datetime.now(UTC)
         for name, text in expressions.items():
             from lake_assets.quality.sql.expression import RowExpression
 
