@@ -23,6 +23,7 @@ setup(
         "duckdb>=2.0",
         "fastexcel>=0.22",
         "filelock>=3.16",
+        "jinja2>=3.1",
         "lark>=1.2",
         "numpy>=2",
         "polars>=2.2",
@@ -40,9 +41,11 @@ setup(
         "dev": [
             "fakesnow",
             "import-linter",
+            "jsonschema",
             "moto[server]",
             "mypy",
             "pandas",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
@@ -50,5 +53,8 @@ setup(
             "xlsxwriter",
         ],
     },
-    entry_points={"console_scripts": ["lake = lake_assets.cli:main"]},
+    entry_points={
+        "console_scripts": ["lake = lake_assets.__main__:run"],
+        "dagster_dg_cli.registry_modules": ["lake_assets = lake_assets"],
+    },
 )

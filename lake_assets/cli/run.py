@@ -12,6 +12,7 @@ from lake_assets.cli.session import Session, pass_session
 from lake_assets.errors import LakeError
 
 if TYPE_CHECKING:
+    from lake_assets.config.loading import Feed, Project
     from lake_assets.pipeline.lane import Lane
 
 
@@ -55,9 +56,7 @@ def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> 
             busy += [lane] if waits(lane) else []
     for wave in in_waves(busy):
         with session.progress(f"Loading {', '.join(lane.name for lane in wave)}"):
-            from lake_assets.defs.launch import launch
-
-            overview.errors += launch(session.project, [lane.feed for lane in wave])
+            overview.errors += _launch(session.project, [lane.feed for lane in wave])
     listed = {}
     for lane in (lane for lane in lanes if lane.name in before):
         with stops_only(lane, overview):
@@ -71,6 +70,21 @@ def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> 
             alert_if_late(lane)
     overview.print(session, dict(listed))
     return overview.error_code or int(overview.holds_something)
+
+
+def _launch(project: "Project", feeds: Sequence["Feed"]) -> list[tuple[str, LakeError]]:
+    from lake_assets.pipeline import steps
+    from lake_assets.pipeline.head_start import HeadStart
+
+    # A Spark session comes from Dagster's resource, so that work has to wait for the run.
+    local = all(feed.engine.type == "local" for feed in feeds)
+    begun = HeadStart(project, feeds) if local else None
+    from lake_assets.defs.launch import launch
+
+    problems = launch(project, feeds, begun or steps)
+    if begun:
+        begun.finish()
+    return problems
 
 
 def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:

@@ -18,7 +18,7 @@ from lake_assets.pipeline.announce import announce
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.reconcile import Agreement, reconcile_delta, reconcile_warehouse
-from lake_assets.pipeline.tables import delta_is_behind, tables_are_behind, warehouse_is_behind
+from lake_assets.pipeline.tables import warehouse_is_behind
 
 Events = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
 
@@ -28,16 +28,18 @@ class IngestConfig(dg.Config):
     """Leave a local file until it has been still for this long."""
 
 
-def feed_assets(project: Project, feed: Feed) -> list[dg.AssetsDefinition]:
+def feed_assets(
+    project: Project, feed: Feed, work: steps.Steps = steps
+) -> list[dg.AssetsDefinition]:
     specs = asset_specs(project, feed)
     assets = [
-        _ingest(feed, [specs[stage] for stage in INGEST_STAGES]),
-        _delta(feed, specs["delta"]),
+        _ingest(feed, [specs[stage] for stage in INGEST_STAGES], work),
+        _delta(feed, specs["delta"], work),
     ]
     return [*assets, _warehouse(feed, specs["warehouse"])] if "warehouse" in specs else assets
 
 
-def _ingest(feed: Feed, specs: list[dg.AssetSpec]) -> dg.AssetsDefinition:
+def _ingest(feed: Feed, specs: list[dg.AssetSpec], work: steps.Steps) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=ingest_op_name(feed), specs=specs, check_specs=gate_specs(feed), can_subset=True
     )
@@ -45,21 +47,16 @@ def _ingest(feed: Feed, specs: list[dg.AssetSpec]) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext, config: IngestConfig, lake: LakeResource
     ) -> Events:
         with _step(context, lake, feed) as lane:
-            before = dict(lane.state.deliveries)
-            if context.selected_asset_keys:
-                steps.ingest(lane, config.settle_seconds)
-            judged = [
-                delivery
-                for delivery in lane.state.having("loaded", "held", "duplicate")
-                if before.get(delivery.id) is not delivery
-            ]
-            behind = tables_are_behind(lane)
+            arrived, judged, behind = (
+                work.ingest(lane, config.settle_seconds)
+                if context.selected_asset_keys
+                else steps.Ingested()
+            )
             all_held = bool(judged) and all(delivery.state == "held" for delivery in judged)
             events: list[Any] = [
                 _materialized("crawled", feed, metadata.crawled_metadata(lane, judged)),
                 *gate_results(lane, judged, blocks=all_held and not behind),
             ]
-            arrived = [d for d in lane.state.deliveries.values() if d.id not in before]
             if arrived or not feed.settings.expect:  # an idle run must not make a late feed fresh
                 events.insert(0, _materialized("raw", feed, metadata.raw_metadata(lane, arrived)))
             if lane.state.changed_at and (behind or not all_held):
@@ -71,7 +68,7 @@ def _ingest(feed: Feed, specs: list[dg.AssetSpec]) -> dg.AssetsDefinition:
     return ingest
 
 
-def _delta(feed: Feed, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+def _delta(feed: Feed, spec: dg.AssetSpec, work: steps.Steps) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=f"delta_{feed.name}",
         specs=[spec],
@@ -80,9 +77,7 @@ def _delta(feed: Feed, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     )
     def delta(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
         with _step(context, lake, feed) as lane:
-            loads = bool(context.selected_asset_keys) and delta_is_behind(lane)
-            if context.selected_asset_keys:
-                steps.update_delta(lane)
+            loads = bool(context.selected_asset_keys) and work.update_delta(lane)
             table = DeltaTable(lane.store, feed.name)
             events: list[Any] = list(
                 _results("delta", feed, reconcile_delta(lane, table, not loads))

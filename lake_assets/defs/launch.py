@@ -1,27 +1,33 @@
 """`lake run` as a Dagster run, in this process."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import dagster as dg
+from filelock import FileLock
 
 from lake_assets.config.loading import Feed, Project
 from lake_assets.defs.assets import feed_assets
 from lake_assets.defs.home import dagster_home
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import ConfigError, DataError, LakeError, ServiceError
+from lake_assets.pipeline.steps import Steps
 
+OPENING_SECONDS = 60
 _ERRORS = {1: DataError, 2: ConfigError, 3: ServiceError}
 
 
-def launch(project: Project, feeds: Sequence[Feed]) -> list[tuple[str, LakeError]]:
+def launch(project: Project, feeds: Sequence[Feed], work: Steps) -> list[tuple[str, LakeError]]:
     """Returns what went wrong, by feed. A held delivery is the ledger's to tell."""
-    assets = {feed.name: feed_assets(project, feed) for feed in feeds}
+    assets = {feed.name: feed_assets(project, feed, work) for feed in feeds}
     definitions = dg.Definitions(
         assets=[asset for some in assets.values() for asset in some],
         jobs=[dg.define_asset_job("lake_run")],
         resources={"lake": LakeResource(project_dir=str(project.root), env=project.env)},
     )
-    with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
+    with _instance(project) as instance:
         result = definitions.resolve_job_def("lake_run").execute_in_process(
             instance=instance,
             raise_on_error=False,
@@ -40,3 +46,29 @@ def launch(project: Project, feeds: Sequence[Feed]) -> list[tuple[str, LakeError
         if stage != "crawled" and not check.passed:
             problems.append((feed, DataError(check.description)))
     return problems
+
+
+@contextmanager
+def _instance(project: Project) -> Iterator[dg.DagsterInstance]:
+    home = dagster_home(project)
+    with ExitStack() as stack:
+        try:
+            # Dagster makes its databases on first use, and two processes doing so would collide.
+            with FileLock(home / "opening.lock", timeout=OPENING_SECONDS):
+                instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
+        except Exception as error:
+            raise ServiceError(
+                f"Dagster's storage in {home} cannot be opened: {error}\n"
+                "It holds only the history of runs, so it can be deleted."
+            ) from None
+        for database in home.glob("history/**/index.db"):
+            stack.enter_context(_kept_open(database))
+        yield instance
+
+
+@contextmanager
+def _kept_open(database: Path) -> Iterator[None]:
+    """Dagster connects anew for each event, and SQLite tidies up whenever the last one leaves."""
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA schema_version").fetchall()
+        yield

@@ -1,7 +1,8 @@
 """The three steps of a run, each of which reports its own failure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 from polars.exceptions import PanicException
 
@@ -13,20 +14,45 @@ from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.load import load_warehouse
 from lake_assets.pipeline.publish import publish
 from lake_assets.pipeline.raw import archive
+from lake_assets.pipeline.records import Delivery
+from lake_assets.pipeline.tables import delta_is_behind, tables_are_behind
 
 
-def ingest(lane: Lane, settle: float = 0) -> None:
+class Ingested(NamedTuple):
+    arrived: Sequence[Delivery] = ()
+    judged: Sequence[Delivery] = ()
+    tables_behind: bool = False
+
+
+class Steps(Protocol):
+    """This module, or something that has begun its work already."""
+
+    def ingest(self, lane: Lane, settle: float = 0) -> Ingested: ...
+
+    def update_delta(self, lane: Lane) -> bool: ...
+
+
+def ingest(lane: Lane, settle: float = 0) -> Ingested:
     """Raw, crawled and curated in one, so that a file is parsed once and staged masked."""
     with _reported(lane, "run_failed"):
-        arrivals = list_source(lane).arrivals
+        before, arrivals = dict(lane.state.deliveries), list_source(lane).arrivals
         curate(lane, arrivals, settle)
         archive(lane, arrivals)
+        changed = [d for id, d in lane.state.deliveries.items() if before.get(id) is not d]
+        return Ingested(
+            arrived=[delivery for delivery in changed if delivery.id not in before],
+            judged=[d for d in changed if d.state in ("loaded", "held", "duplicate")],
+            tables_behind=tables_are_behind(lane),
+        )
 
 
-def update_delta(lane: Lane) -> None:
+def update_delta(lane: Lane) -> bool:
+    """Says whether there was anything to do."""
     with _reported(lane, "run_failed"):
+        behind = delta_is_behind(lane)
         publish(lane)
         lane.note(run_failed=None)
+        return behind
 
 
 def update_warehouse(lane: Lane) -> None:
