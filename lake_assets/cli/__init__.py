@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from lake_assets.cli.completion import complete_feed_names
 from lake_assets.cli.session import printable, project_options
-from lake_assets.errors import LakeError
+from lake_assets.errors import LakeError, did_you_mean
 
 _MODULES = {
     "init": "start",
@@ -18,6 +19,7 @@ _MODULES = {
     "dev": "dev",
     "status": "status",
     "show": "status",
+    "report": "report",
     "approve": "decide",
     "reject": "decide",
     "skip": "decide",
@@ -42,7 +44,17 @@ class Lake(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        command = getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        if cmd_name != "add":  # its feed is a new one
+            complete_feed_names(command)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not (args[0] in _MODULES or args[0].startswith("-") or ctx.resilient_parsing):
+            ctx.fail(f"There is no command `{args[0]}`.{did_you_mean(args[0], _MODULES)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

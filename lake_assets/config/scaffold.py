@@ -7,6 +7,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.config.json_schema import editor_schema
 from lake_assets.config.loading import MASK_KEY
 from lake_assets.config.project import ProjectSettings
 from lake_assets.errors import ConfigError
@@ -29,7 +30,7 @@ def scaffold(root: Path) -> list[str]:
     """Adds what is missing, and names it."""
     before = set(root.glob("*"))
     try:
-        for folder in ("feeds", "landing", ".lake"):
+        for folder in ("feeds", "landing"):
             (root / folder).mkdir(parents=True, exist_ok=True)
         if not (root / "lake.yaml").exists():
             (root / "lake.yaml").write_text(PROJECT_FILE)
@@ -38,12 +39,18 @@ def scaffold(root: Path) -> list[str]:
         if MASK_KEY not in dotenv_values(root / ".env"):
             advice = "# Keep a copy: hashed columns can be matched only under this same key."
             _add_lines(root / ".env", (advice, f"{MASK_KEY}={secrets.token_hex(32)}"))
-        for name, model in (("feed", FeedSettings), ("lake", ProjectSettings)):
-            schema = json.dumps(model.model_json_schema(), indent=1)
-            (root / ".lake" / f"{name}.schema.json").write_text(schema)
+        write_schemas(root)
     except OSError as error:
         raise ConfigError(f"Cannot start a project in {root}: {error.strerror}.") from None
     return sorted(path.name for path in set(root.glob("*")) - before)
+
+
+def write_schemas(root: Path) -> None:
+    """For editors, which find them through the first line of each YAML file."""
+    (root / ".lake").mkdir(exist_ok=True)
+    for name, model in (("feed", FeedSettings), ("lake", ProjectSettings)):
+        schema = json.dumps(editor_schema(model), indent=1)
+        (root / ".lake" / f"{name}.schema.json").write_text(schema)
 
 
 def _add_lines(path: Path, lines: tuple[str, ...]) -> None:

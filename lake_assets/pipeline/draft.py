@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
 from lake_assets.config.reading import ReadSettings
+from lake_assets.config.scaffold import write_schemas
 from lake_assets.errors import ConfigError, ServiceError, Unreadable
 from lake_assets.privacy.detect import scrub, suggested_mask, suspect_cells, suspect_names
 from lake_assets.reading.model import Expectation, Input
@@ -84,6 +85,7 @@ def add_feed(project: Project, feed: str, sample_path: Path, source: Mapping[str
         if not draft.landing.startswith("s3://"):
             Path(draft.landing).mkdir(parents=True, exist_ok=True)
         draft.file.parent.mkdir(exist_ok=True)
+        write_schemas(project.root)
         with draft.file.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:

@@ -1,0 +1,1 @@
+"""A page about feeds, fit to send to a partner."""

@@ -1,0 +1,106 @@
+"""What a report tells of one feed. No row of data is read for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.records import Delivery
+from lake_assets.schema.drift import Change, diff
+
+RECENT = 60
+"""So many deliveries are listed and plotted, and as many versions of the schema."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    delivery: Delivery
+    passed: bool
+    value: float | None
+
+
+@dataclass
+class RuleTrend:
+    text: str
+    metric: str | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+
+    @property
+    def passes(self) -> int:
+        return sum(verdict.passed for verdict in self.verdicts)
+
+
+@dataclass(frozen=True)
+class SchemaVersion:
+    number: int
+    created: datetime
+    columns: int
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class FeedFacts:
+    name: str
+    description: str | None
+    states: Counter[str]
+    rows_loaded: int
+    rows_quarantined: int
+    deliveries: list[Delivery]
+    """The recent ones, and every one that is held. Oldest first."""
+    trend: list[Delivery]
+    rules: list[RuleTrend]
+    versions: list[SchemaVersion]
+    columns: dict[str, str]
+    masked: set[str]
+
+    def rules_failed_by(self, delivery: Delivery) -> list[str]:
+        return [
+            rule.text
+            for rule in self.rules
+            if any(v.delivery is delivery and not v.passed for v in rule.verdicts)
+        ]
+
+
+def feed_facts(lane: Lane) -> FeedFacts:
+    everything, loaded = list(lane.state.deliveries.values()), lane.state.having("loaded")
+    recent = everything[-RECENT:]
+    judged = [delivery for delivery in everything if delivery.judged or delivery.rows][-RECENT:]
+    return FeedFacts(
+        name=lane.name,
+        description=lane.settings.description,
+        states=Counter(delivery.state for delivery in everything),
+        rows_loaded=sum(delivery.loaded for delivery in loaded),
+        rows_quarantined=sum(delivery.quarantined for delivery in loaded),
+        deliveries=[d for d in everything[:-RECENT] if d.state == "held"] + recent,
+        trend=judged,
+        rules=_rule_trends(lane, judged),
+        versions=_versions(lane),
+        columns={column.name: column.type for column in lane.state.shape.agreed},
+        masked=set(lane.settings.masks),
+    )
+
+
+def _rule_trends(lane: Lane, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
+    results = {n: lane.log.entry(n).results for n in {d.judged for d in deliveries} - {0}}
+    trends: dict[str, RuleTrend] = {}
+    for delivery in deliveries:
+        for record in results.get(delivery.judged, {}).get(delivery.id, ()):
+            trend = trends.setdefault(record["rule"], RuleTrend(record["rule"]))
+            metrics = record["evaluatedMetrics"]
+            trend.metric = trend.metric or next(iter(metrics), None)
+            passed = record["outcome"] == "Passed"
+            trend.verdicts.append(Verdict(delivery, passed, metrics.get(trend.metric)))
+    return list(trends.values())
+
+
+def _versions(lane: Lane) -> list[SchemaVersion]:
+    database = lane.services.project.settings.catalog.raw_database
+    versions, before = [], None
+    for version in lane.services.catalog.versions(database, lane.name):
+        columns = version.table.columns
+        changes = [] if before is None else diff(before, columns)
+        if before is None or changes:
+            versions.append(SchemaVersion(version.number, version.created, len(columns), changes))
+        before = columns
+    return versions[-RECENT:]
