@@ -57,10 +57,12 @@ def write_docs(results: dict) -> None:
         methods = sorted({results[name]["method"] for name in cases if name in results})
         text = f"{report.markdown(rows_of(group, results))}\n\n{' '.join(methods)}"
         page = report.with_section(page, group, text if methods else "Not measured.")
-    PAGE.write_text(page)
     if rows := rows_of("peers", results):
         CHART.parent.mkdir(exist_ok=True)
         CHART.write_text(report.chart(rows))
+        image = f"![Seconds for each piece of work, beside the peers](images/{CHART.name})"
+        page = report.with_section(page, "chart", image)
+    PAGE.write_text(page)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -116,6 +116,7 @@ def idle_tick(bench: Bench) -> list[Row]:
         for number in range(keys - 1):
             put(f"history-{number:06}.csv", f"order_id\n{number}\n")
         project.lake("skip", "orders", "--before", "new")
+        project.lake("run")
         calls.clear()
         project.probe("tick")
     pages = math.ceil(keys / 1000)
