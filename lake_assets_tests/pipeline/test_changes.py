@@ -173,7 +173,7 @@ def test_a_second_reader_sees_the_same_rows_at_reader_version_1(box):
     assert deltalake.DeltaTable(folder).protocol().min_reader_version == 1
     # The protocol read by hand in DuckDB, with no code of delta-rs's.
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as reader:
-        log = f"read_json('{folder}/_delta_log/*.json', union_by_name=true, format='newline_delimited')"
+        log = f"read_ndjson('{folder}/_delta_log/*.json', union_by_name=true)"
         live = reader.sql(
             f"select add.path from {log} where add is not null except select remove.path from {log}"
         )

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -17,6 +18,7 @@ from lake_assets.pipeline.maintain import maintain
 from lake_assets.pipeline.rebuild import propose_rebuild
 from lake_assets.services.warehouse import local as local_warehouse
 from lake_assets_tests.pipeline.ordeal import Ordeal, kill_repeatedly
+from lake_assets_tests.sandbox import Sandbox
 
 
 class Death(BaseException):
@@ -37,7 +39,10 @@ def durable_writes(box):
 
 
 def interrupted(box, point, work, interruption=None):
-    """Acts just before or after a write: by default dies, so that nothing more is written."""
+    """Acts between two writes: after one and before the next, or after the last.
+
+    By default it dies there, so that nothing more is written.
+    """
     passed = itertools.count()
     reached = []
 
@@ -53,9 +58,7 @@ def interrupted(box, point, work, interruption=None):
     def guarded(write):
         def method(*arguments, **options):
             guard()
-            result = write(*arguments, **options)
-            guard()
-            return result
+            return write(*arguments, **options)
 
         return method
 
@@ -64,6 +67,7 @@ def interrupted(box, point, work, interruption=None):
             patch.setattr(owner, name, guarded(getattr(owner, name)))
         try:
             work()
+            guard()
         except Death:
             assert reached
     return bool(reached)
@@ -79,7 +83,7 @@ def die_at_each_write(box, feed, stride=1):
         ordeal.check_complete()
         if not died:
             break
-    assert point > 30
+    assert point > 15
     assert list(box.services().storage.list("_staging")) == []
 
 
@@ -90,13 +94,34 @@ def test_death_before_and_after_every_write(box, feed):
 
 @pytest.mark.parametrize("feed", ["events", "people"])
 def test_death_around_writes_in_the_cloud(cloud_box, feed):
-    die_at_each_write(cloud_box, feed, stride=7)
+    die_at_each_write(cloud_box, feed, stride=5)
+
+
+@pytest.mark.parametrize("commit", ["append", "change", "load"])
+def test_a_commit_that_succeeds_but_reports_failure(box, commit, monkeypatch):
+    ordeal = Ordeal(box, ("people",))
+    (owner,) = {owner for owner, name in durable_writes(box) if name == commit}
+    write = getattr(owner, commit)
+    for lost in (None, 0, 1):
+        ordeal.send()
+        turns = itertools.count()
+
+        def unanswered(*arguments, lost=lost, turns=turns):
+            result = write(*arguments)
+            if next(turns) == lost:
+                raise ServiceError("timed out")
+            return result
+
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, commit, unanswered)
+            with nullcontext() if lost is None else pytest.raises(ServiceError):
+                box.catch_up("people")
+        box.catch_up("people")
+        ordeal.check_complete()
 
 
 def test_death_during_the_first_load(tmp_path):
-    from lake_assets_tests.sandbox import Sandbox
-
-    for point in itertools.count(0, 3):
+    for point in itertools.count(0, 2):
         box = Sandbox(tmp_path / str(point))
         ordeal = Ordeal(box, ("people",))
         ordeal.send()
@@ -108,9 +133,7 @@ def test_death_during_the_first_load(tmp_path):
 
 
 def test_death_during_a_rebuild_that_masks_a_column(tmp_path):
-    from lake_assets_tests.sandbox import Sandbox
-
-    for point in itertools.count(1, 5):
+    for point in itertools.count(1, 3):
         box = Sandbox(tmp_path / str(point))
         box.feed("f", "load: upsert\nkey: id")
         box.drop("f/1.csv", "id,nickname\n1,Planted-Secret\n")
@@ -133,7 +156,7 @@ def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkey
         ordeal.send()
         box.catch_up(feed)
 
-    for point in itertools.count(0, 3):
+    for point in itertools.count(0, 2):
         ordeal.send()
         stalled = interrupted(box, point, lambda: box.catch_up(feed), another_run)
         ordeal.check_whole_deliveries()

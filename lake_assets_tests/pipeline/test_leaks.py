@@ -95,7 +95,8 @@ def test_an_unmasked_column_is_held_until_the_feed_file_masks_it(box, printed):
 
 
 def test_masking_a_loaded_column_leaves_no_old_clear_text(box):
-    feed = 'load: upsert\nkey: login\nhistory: true\non_failure: quarantine\nrules: Rules = [ ColumnValues "n" > 0 ]\n'
+    feed = "load: upsert\nkey: login\nhistory: true\non_failure: quarantine\n"
+    feed += 'rules: Rules = [ ColumnValues "n" > 0 ]\n'
     box.feed("f", feed + "partition_by: nickname")
     for number in (1, 2):
         box.drop(

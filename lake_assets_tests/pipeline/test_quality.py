@@ -131,7 +131,9 @@ def test_references_to_a_feed_with_hashed_keys_and_to_a_file(box):
         """
         mask: {login: hash}
         references: {u: users, r: regions.csv}
-        rules: Rules = [ ReferentialIntegrity "login" "u.login" = 1, ReferentialIntegrity "region" "r.code" = 1 ]
+        rules: |
+          Rules = [ ReferentialIntegrity "login" "u.login" = 1,
+                    ReferentialIntegrity "region" "r.code" = 1 ]
         """,
     )
     box.drop("users/a.csv", "login\nu1\nu2\n")
