@@ -27,7 +27,7 @@ from lake_assets.schema.names import (
     ROW,
     UNCHANGED,
 )
-from lake_assets.schema.types import is_nested, is_numeric
+from lake_assets.schema.types import is_numeric
 
 KEEP = "#keep"
 OFFSET = "#offset"
@@ -154,8 +154,7 @@ class BlockPass:
             block = self._derive_and_filter(block, notes)
         partial = self.plan.measure(block) if self.plan else None
         block = self._refuse_unplaceable(block)
-        textual = [n for n, kind in self.unmasked.items() if kind == "string" or is_nested(kind)]
-        for id, suspects in suspect_cells(block, textual).items():
+        for id, suspects in suspect_cells(block, list(self.unmasked)).items():
             notes[id].suspects |= suspects
         self._note_bad_rows(block, notes)
         if self.error or self.suspects or self.missing_masked:

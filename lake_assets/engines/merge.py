@@ -84,7 +84,7 @@ class Keys:
             return None
         if found.height == file.rows:
             return []
-        return self.table.write(_matching(self.table.read(file), found, self.key, "anti"))
+        return self.table.write(_matching(self.table.read(file), found, self.key, wanted=False))
 
     def take_from(self, file: DataFile) -> list[DataFile]:
         if (found := self.found_in(file)) is None:
@@ -155,14 +155,17 @@ class _Uncontested:
             return []
         rows = parquet.read(table.writer.store, file, self.ranking.log_columns)
         if found is not None:
-            rows = _matching(rows, found, self.ranking.key, "anti")
+            rows = _matching(rows, found, self.ranking.key, wanted=False)
         return table.write(self.ranking.resolve_lone(rows))
 
 
 def _matching(
-    rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str], how: str = "semi"
+    rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str], wanted: bool = True
 ) -> pl.DataFrame:
-    return rows.join(keys, on=key, how="anti" if how == "anti" else "semi", maintain_order="left")
+    """A join would gather every column row by row; a filter copies them in runs."""
+    own = rows.select(key).with_row_index("#at")
+    found = pl.repeat(not wanted, rows.height, eager=True)
+    return rows.filter(found.scatter(own.join(keys, on=key, how="semi")["#at"].sort(), wanted))
 
 
 def repeated_keys(keys: pl.DataFrame) -> pl.DataFrame:

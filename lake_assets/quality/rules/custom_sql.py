@@ -52,7 +52,7 @@ def _each_delivery(
     from lake_assets.quality.sql.statements import PRIMARY, UserQuery
 
     query = UserQuery(ask.clause.parameters[0], ask.needs.columns, ask.needs.aliases)
-    ask.reveals(query.mentioned, "CustomSQL")
+    ask.reveals(() if query.counts_rows else query.mentioned, "CustomSQL")
     ask.keep(query.columns)
     columns = {name: name for name in query.columns}
 

@@ -129,6 +129,12 @@ class UserQuery:
         self.columns = self.mentioned or list(columns)[:1]
         """The same, but never none, since a table needs a column to have rows."""
 
+    @property
+    def counts_rows(self) -> bool:
+        """Its answer is a count, which tells no value."""
+        selected = self._tree.expressions if isinstance(self._tree, exp.Select) else []
+        return len(selected) == 1 and isinstance(selected[0].unalias(), exp.Count)
+
     def _read(self, columns: Mapping[str, str], names: Names) -> list[str]:
         tree = self._tree
         stars = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
