@@ -1,0 +1,139 @@
+"""The definitions, before anything runs."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import dagster as dg
+import pytest
+import yaml
+from dagster.components.testing import create_defs_folder_sandbox
+
+from lake_assets import LakeComponent, build_definitions
+from lake_assets.definitions import defs
+
+ORDERS = """
+description: Web orders
+owners: [team:sales]
+load: upsert
+key: id
+references: {known: customers}
+rules: 'Rules = [ IsComplete "id", ReferentialIntegrity "customer" "known.id" = 1 ]'
+"""
+GRAPH = """\
+crawled/customers [crawled sqlite] <- raw/customers : nothing_held personal_data! \
+readable! schema_drift!
+crawled/orders [crawled sqlite] <- delta/customers raw/orders : IsComplete_id! \
+ReferentialIntegrity_customer_known_id! nothing_held personal_data! readable! schema_drift!
+curated/customers [curated parquet polars] <- crawled/customers :
+curated/orders [curated parquet polars] <- crawled/orders :
+delta/customers [deltalake] <- curated/customers : row_count
+delta/orders [deltalake] <- curated/orders : row_count unique_key
+raw/customers [file raw] <- :
+raw/orders [file raw] <- :
+warehouse/customers [duckdb warehouse] <- delta/customers : row_count
+warehouse/orders [duckdb warehouse] <- delta/orders : row_count unique_key
+"""
+
+
+def specs(definitions):
+    return {spec.key.to_user_string(): spec for spec in definitions.resolve_all_asset_specs()}
+
+
+def drawn(definitions):
+    """A line an asset: kinds, parents and checks. `!` marks a check that can block."""
+    checks = [check for asset in definitions.assets for check in asset.check_specs]
+    for name, spec in sorted(specs(definitions).items()):
+        parents = sorted(dep.asset_key.to_user_string() for dep in spec.deps)
+        own = sorted(c.name + "!" * c.blocking for c in checks if c.asset_key == spec.key)
+        yield " ".join([name, f"[{' '.join(sorted(spec.kinds))}]", "<-", *parents, ":", *own])
+
+
+def test_the_graph(box):
+    box.feed("orders", ORDERS)
+    box.feed("customers")
+    definitions = build_definitions(box.root)
+    dg.Definitions.validate_loadable(definitions)
+    assert list(drawn(definitions)) == GRAPH.splitlines()
+    delta = specs(definitions)["delta/orders"]
+    assert (delta.group_name, list(delta.owners)) == ("orders", ["team:sales"])
+    assert "Web orders" in delta.description
+    jobs = {job.name for job in definitions.resolve_all_job_defs()}
+    assert jobs >= {"load_orders", "load_customers", "approve", "reject", "retry", "maintain"}
+    sensors = [sensor.name for sensor in definitions.sensors]
+    assert sensors == ["customers_files", "orders_files", "lake_crashed_runs"]
+
+
+def test_feeds_that_read_each_other_make_no_cycle(box):
+    box.configure(warehouse="none")
+    for name, other in (("a", "b"), ("b", "a"), ("c", "a"), ("d", "d")):
+        box.feed(name, f"references: {{other: {other}}}")
+    definitions = build_definitions(box.root)
+    dg.Definitions.validate_loadable(definitions)
+    assets = specs(definitions)
+    assert [name for name, spec in assets.items() if len(spec.deps) > 1] == ["crawled/c"]
+    assert "warehouse/a" not in assets
+
+
+@pytest.mark.parametrize(
+    ("expect", "policy"),
+    [
+        ("2 hours", dg.FreshnessPolicy.time_window(timedelta(hours=2))),
+        ("0 7 * * 1-5", dg.FreshnessPolicy.cron("0 7 * * 1-5", timedelta(days=1))),
+        ("@monthly", dg.FreshnessPolicy.cron("@monthly", timedelta(days=28))),
+    ],
+)
+def test_expect_is_the_freshness_policy_of_the_raw_files(box, expect, policy):
+    box.feed("orders", f"expect: '{expect}'")
+    assert specs(build_definitions(box.root))["raw/orders"].freshness_policy == policy
+
+
+@pytest.mark.parametrize("text", ["lod: append", "expect: 99 * * * *", "rules: 'Rules = [ Is ]'"])
+def test_a_broken_feed_stops_only_itself(box, dagster, text):
+    box.feed("broken", text)
+    box.feed("Bad Name")
+    box.feed("orders")
+    box.drop("orders/a.csv", "n\n1\n")
+    assert {key.split("/")[1] for key in specs(dagster.definitions)} == {"orders"}
+    with pytest.raises(dg.Failure, match=r"feeds/broken\.yaml(:|, line )1"):
+        dagster.tick("broken")
+    assert dagster.run("load_orders").success
+
+
+def test_it_merges_into_a_users_own_definitions(box):
+    box.feed("orders")
+    box.drop("orders/a.csv", "n\n1\n2\n")
+    seen = []
+
+    @dg.asset(deps=[["warehouse", "orders"]])
+    def summary() -> None:
+        seen.extend(box.rows("orders", "n"))
+
+    own = dg.Definitions(assets=[summary], jobs=[dg.define_asset_job("everything")])
+    merged = dg.Definitions.merge(own, build_definitions(box.root))
+    dg.Definitions.validate_loadable(merged)
+    assert merged.resolve_job_def("everything").execute_in_process().success
+    assert seen == [(1,), (2,)]
+
+
+def test_the_workspace_loads_the_project_that_the_environment_names(box, monkeypatch):
+    workspace = yaml.safe_load((Path(__file__).parents[2] / "workspace.yaml").read_text())
+    assert workspace["load_from"][0]["python_module"]["module_name"] == "lake_assets.definitions"
+    box.feed("orders")
+    (box.root / "lake.thin.yaml").write_text("warehouse: none")
+    monkeypatch.setenv("LAKE_PROJECT", str(box.root))
+    monkeypatch.setenv("LAKE_ENV", "thin")
+    assert set(specs(defs())) == {"raw/orders", "crawled/orders", "curated/orders", "delta/orders"}
+
+
+def test_a_dg_project_adds_it_in_one_file():
+    contents = {"type": "lake_assets.LakeComponent", "attributes": {"project_dir": "ingest"}}
+    with create_defs_folder_sandbox() as sandbox:
+        for name, text in (("feeds/orders.yaml", ""), ("landing/orders/a.csv", "n\n1\n")):
+            (file := sandbox.project_root / "ingest" / name).parent.mkdir(parents=True)
+            file.write_text(text)
+        (folder := sandbox.defs_folder_path / "lake").mkdir()
+        (folder / "defs.yaml").write_text(yaml.safe_dump(contents))
+        with sandbox.load_component_and_build_defs(defs_path=folder) as (component, definitions):
+            assert isinstance(component, LakeComponent)
+            result = definitions.resolve_job_def("load_orders").execute_in_process()
+    assert len(result.get_asset_materialization_events()) == 5

@@ -1,0 +1,77 @@
+"""Decisions, launched as a check's links fill them in, and housekeeping."""
+
+import re
+from urllib.parse import unquote
+
+import pytest
+import yaml
+
+from lake_assets.defs.display import verbatim
+
+
+@pytest.fixture
+def links(box, dagster):
+    """Holds a file with a renamed column, and gives each link's job and run config."""
+    box.feed("orders")
+    box.drop("orders/a.csv", "id,customer_id\n1,C1\n")
+    box.catch_up("orders")
+    box.drop("orders/b.csv", "id,cust_id\n2,C2\n")
+    checks = dagster.run("load_orders").get_asset_check_evaluations()
+    (text,) = (check.description for check in checks if check.check_name == "schema_drift")
+    found = re.findall(r"\[(.+?)]\(/guess/(\w+)/playground/setup\?config=(.+?)\)", text)
+    return {name: (job, yaml.safe_load(unquote(config))) for name, job, config in found}
+
+
+def refusal(result):
+    (event,) = result.get_step_failure_events()
+    return event.step_failure_data.user_failure_data.description
+
+
+@pytest.mark.parametrize(
+    ("link", "state", "customers"),
+    [
+        ("Approve as a rename", "loaded", [("C1",), ("C2",)]),
+        ("Approve", "loaded", [("C1",), (None,)]),
+        ("Reject", "rejected", [("C1",)]),
+        ("Retry", "held", [("C1",)]),
+    ],
+)
+def test_a_link_decides_and_the_sensor_finishes(box, dagster, links, link, state, customers):
+    assert not dagster.asks_for_run("orders")
+    assert dagster.run(*links[link], tags={"user": "ops@example.com"}).success
+    result = dagster.run("load_orders", dagster.tick("orders").run_config)
+    assert all(check.passed for check in result.get_asset_check_evaluations()) == (state != "held")
+    delivery = box.lane("orders").state.deliveries[2]
+    assert (delivery.state, delivery.decisions[0].by) == (state, "ops@example.com")
+    assert box.rows("orders", "customer_id") == customers
+
+
+def test_a_link_never_approves_what_it_did_not_show(box, dagster, links):
+    box.feed("orders", "rules: 'Rules = [ RowCount > 5 ]'")
+    assert "changed since that link" in refusal(dagster.run(*links["Approve"]))
+    box.feed("orders")
+    box.drop("orders/b.csv", "id,cust_id\n3,C3\n")
+    box.catch_up("orders")
+    assert refusal(dagster.run(*links["Approve"])) == "#2 is superseded, not held."
+    assert box.rows("orders", "id") == [(1,)]
+
+
+def test_a_decision_on_an_unknown_feed_names_the_nearest(box, dagster):
+    box.feed("orders")
+    result = dagster.run("retry", {"ops": {"retry_feed": {"config": {"feed": "order"}}}})
+    assert "Did you mean `orders`?" in refusal(result)
+
+
+def test_maintain_compacts_and_fails_on_a_damaged_table(box, dagster):
+    box.feed("orders")
+    for n in range(3):
+        box.drop(f"orders/{n}.csv", f"n\n{n}\n")
+        box.catch_up("orders")
+    assert dagster.run("maintain").success
+    assert box.rows("orders", "n") == [(0,), (1,), (2,)]
+    box.delta("orders").head(1).write_delta(box.root / "lake/delta/orders", mode="append")
+    assert "orders" in refusal(dagster.run("maintain"))
+
+
+def test_a_partners_text_cannot_leave_its_code_span():
+    assert verbatim("a`` [x](y)\n\n# b\u202e") == "``` a`` [x](y)  # b  ```"
