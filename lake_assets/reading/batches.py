@@ -69,7 +69,7 @@ def numbered(chunk: Chunk, source: Input, first_row: int) -> Chunk:
 
 def can_be_joined(body: Body) -> bool:
     """An open quote would run on into the next file."""
-    return records.open_quote(body.data, len(body.data), body.dialect.delimiter) is None
+    return not records.ends_in_quotes(body.data, body.dialect.delimiter)
 
 
 def joined(sources: Sequence[Input], parts: Sequence[Chunk | Body]) -> Chunk:

@@ -7,6 +7,7 @@ import polars as pl
 
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import DataError
+from lake_assets.reading import flags as f
 from lake_assets.reading import moments, nested, numbers
 from lake_assets.reading.chunk import BOOKKEEPING, Chunk
 from lake_assets.reading.convert import convert
@@ -129,15 +130,23 @@ def _plain(series: pl.Series, plan: Plan, settings: ReadSettings) -> pl.Expr | N
     if plan.column.digits:
         return pl.when(text.str.contains("^[0-9]+$")).then(True)
     if types.is_numeric(kind):
-        return numbers.parse_plain(text, kind, plan.cast.mark, plan.long)
-    if kind in ("date", "timestamp"):
-        return moments.parse_plain(text, kind, str(series.first(ignore_nulls=True)), settings)
+        return numbers.parse_plain(text, kind, plan.cast.mark, bool(plan.flags & f.LONG))
+    if kind not in ("date", "timestamp", "boolean"):
+        return None
+    example = str(series.first(ignore_nulls=True))
+    is_ordered = (
+        plan.flags & (f.DAY_FIRST | f.MONTH_FIRST)
+        or moments.stated_day_first(settings.date_format) is not None
+    )
+    if kind == "timestamp" and is_ordered and plan.cast.type == kind:
+        ordered = moments.parse_ordered(text, example, plan.cast.day_first, settings.timezone)
+        if ordered is not None:
+            return ordered
     if kind == "boolean":
-        example = str(series.first(ignore_nulls=True))
         style = str.upper if example.isupper() else str.title if example.istitle() else str.lower
         is_true = text == style("true")
         return pl.when(is_true | (text == style("false"))).then(is_true)
-    return None
+    return moments.parse_plain(text, kind, example, settings)
 
 
 def _parse(text: pl.Series, cast: Cast, settings: ReadSettings) -> pl.Series:

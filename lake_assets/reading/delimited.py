@@ -10,6 +10,7 @@ from lake_assets.reading.streams import count_lines, decoded
 from lake_assets.schema.names import LINE, PROBLEM
 
 _LINE_END = r"\r\n|\r|\n"
+_QUOTED = '"(?:[^"]|"")*"'
 _WIDE = 32
 
 
@@ -20,10 +21,17 @@ def parse(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame,
     """
     if data and not data.endswith((b"\n", b"\r")):
         data += b"\n"
+    if dialect.spaced:
+        data = _without_spacing(decoded(data, first_line), dialect.delimiter)
     frame, next_line = parse_regular(data, dialect, first_line) or parse_any(
         data, dialect, first_line
     )
     return _without_filler(frame, dialect), next_line
+
+
+def _without_spacing(text: str, delimiter: str) -> bytes:
+    pattern = rf"({records.escaped(delimiter)}) ?({_QUOTED})?|(?mR:^)({_QUOTED})"
+    return bytes(pl.Series([text]).str.replace_all(pattern, "$1$2$3").cast(pl.Binary).item())
 
 
 def _read(data: bytes, dialect: Dialect, quoted: bool) -> pl.DataFrame:
@@ -39,7 +47,7 @@ def _read(data: bytes, dialect: Dialect, quoted: bool) -> pl.DataFrame:
 
 
 def _regular_field(delimiter: str) -> str:
-    return rf'(?:"(?:[^"]|"")*"|[^"{records.escaped(delimiter)}\r\n]*)'
+    return rf'(?:{_QUOTED}|[^"{records.escaped(delimiter)}\r\n]*)'
 
 
 def parse_regular(
@@ -111,28 +119,21 @@ def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFr
 def _mend(record: str, line: int, dialect: Dialect) -> tuple[str, str | None]:
     """The record as regular text, or an empty one and what is wrong."""
     delimiter, named = dialect.delimiter, len(dialect.names)
-    fields = next(records.split(record, delimiter))[0]
     nothing = delimiter * (dialect.width - 1)
-    for field in fields:
-        if field.startswith('"') and not records.is_well_quoted(field.rstrip(" ")):
-            if (
-                "\n" in field
-                or "\r" in field
-                or (field.count('"') % 2 and '"' not in field[1:].replace('""', ""))
-            ):
-                raise Unreadable(f"line {line} opens a quote that never closes")
+    cells = []
+    for field in next(records.split(record, delimiter))[0]:
+        if not field.startswith('"'):
+            cells.append('"' + field.replace('"', '""') + '"' if field else "")
+        elif records.is_well_quoted(field.rstrip(" ")):
+            cells.append(field.rstrip(" "))
+        # One that runs over lines was closed only by the opening quote of some later field.
+        elif "\n" in field or "\r" in field or '"' not in field[1:].replace('""', ""):
+            raise Unreadable(f"line {line} opens a quote that never closes")
+        else:
             return nothing, "a quoted field has text after its closing quote"
-    if not named <= len(fields) <= dialect.width:
-        return nothing, _wrong_width(len(fields), named)
-    cells = [
-        field.rstrip(" ")
-        if field.startswith('"')
-        else '"' + field.replace('"', '""') + '"'
-        if field
-        else ""
-        for field in fields
-    ]
-    return delimiter.join(cells) + delimiter * (dialect.width - len(fields)), None
+    if not named <= len(cells) <= dialect.width:
+        return nothing, _wrong_width(len(cells), named)
+    return delimiter.join(cells) + delimiter * (dialect.width - len(cells)), None
 
 
 def _wrong_width(found: int, expected: int) -> str:

@@ -10,6 +10,9 @@ from lake_assets.reading.model import Input
 from lake_assets.reading.streams import count_lines, decoded
 
 _DELIMITERS = ",;\t|"
+_CONFIRMING_LINES = 4
+_HEADERLESS_ROWS = 10
+_QUOTED = re.compile(rb'"[^"]*"')
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 
 
@@ -21,6 +24,8 @@ class Dialect:
     """Fields a record, counting the empty ones that trailing separators make."""
     header: tuple[str, ...] = ()
     header_lines: int = 0
+    spaced: bool = False
+    """A space follows each separator, and is part of it."""
 
 
 class Sniffer:
@@ -39,24 +44,24 @@ class Sniffer:
         start, skipped = 0, 0
         for line in islice(lines, settings.skip_rows or 0):
             start, skipped = line.end(), skipped + 1
-        if header.has_header(settings) and not skipped:
-            first, second = next(lines), next(lines, None)
+        has_header = header.has_header(settings)
+        if has_header and not skipped:
+            first, *following = islice(lines, _CONFIRMING_LINES + 1)
             dialect = self._plain_header(first[1], delimiters)
-            if (
-                dialect
-                and second
-                and second[1].count(dialect.delimiter.encode()) + 1 == dialect.width
-            ):
+            if dialect and all(_fits(line[1], dialect) for line in following if line[0]):
                 return dialect, first.end()
         sample = head[start : start + limits.SAMPLE_BYTES]
         if len(sample) == limits.SAMPLE_BYTES:
             sample = sample[: records.last_boundary(sample, None)] or head[start:].splitlines()[0]
         text = decoded(sample, skipped + 1)
-        delimiter = max(delimiters, key=lambda each: self._fit(_rows(text, each)[0], source))
-        rows, ends = _rows(text, delimiter)
+        count = header.SAMPLE_ROWS if has_header else _HEADERLESS_ROWS
+        tried = [each for each in delimiters if each == delimiters[0] or each in text]
+        samples = {each: _rows(text, each, count) for each in tried}
+        delimiter = max(tried, key=lambda each: self._fit(samples[each][0], source))
+        rows, ends = samples[delimiter]
         if not any(map(any, rows)):
             return Dialect(delimiter, (), 0), start
-        if not header.has_header(settings):
+        if not has_header:
             names = header.positional_names(source.positions, rows, settings, self._naming)
             return Dialect(delimiter, names, _width(len(names), rows), (), skipped), start
         at = self._header_index(rows, source)
@@ -65,7 +70,8 @@ class Sniffer:
         width = max(len(rows[at]), _width(len(names), rows[at + 1 :]))
         lines_above = skipped + count_lines(above.rstrip(b"\r\n")) + 1
         cells = tuple(rows[at][: len(names)])
-        return Dialect(delimiter, names, width, cells, lines_above), start + len(above)
+        spaced = _is_spaced(text[ends[at - 1] if at else 0 : ends[at]], delimiter)
+        return Dialect(delimiter, names, width, cells, lines_above, spaced), start + len(above)
 
     def _header_index(self, rows: list[Row], source: Input) -> int:
         if source.settings.skip_rows is None:
@@ -82,7 +88,7 @@ class Sniffer:
         at = self._header_index(rows, source)
         top, table = rows[at], [row for row in rows[at:] if any(row)]
         regular = sum(len(row) == len(top) for row in table)
-        return (len(top) > 1, self._naming.matches(top), regular, len(top))
+        return (1, self._naming.matches(top), regular, len(top)) if len(top) > 1 else (0,)
 
     def _plain_header(self, line: bytes, delimiters: str) -> Dialect | None:
         """The dialect that a first line implies, if it is beyond doubt a header."""
@@ -90,21 +96,31 @@ class Sniffer:
             text = decoded(line, 1)
             present = [each for each in delimiters if each in text]
             dialect = None
-            if len(present) == 1 and records.open_quote(line, len(line), present[0]) is None:
-                cells = _rows(text, present[0])[0][0]
+            if len(present) == 1 and not records.ends_in_quotes(line, present[0]):
+                cells = _rows(text, present[0], 1)[0][0]
                 naming = self._naming
-                is_known = naming.matches(cells) if naming.known else len(cells) > 2
+                is_known = not naming.known or naming.matches(cells)
                 if is_known and all(cells) and not header.looks_like_data(cells):
                     names = header.header_names(cells, [], naming)
-                    dialect = Dialect(present[0], names, len(names), tuple(cells), 1)
+                    dialect = Dialect(
+                        present[0], names, len(names), tuple(cells), 1, _is_spaced(text, present[0])
+                    )
             self._plain[line, delimiters] = dialect
         return self._plain[line, delimiters]
 
 
-def _rows(text: str, delimiter: str) -> tuple[list[Row], list[int]]:
+def _fits(line: bytes, dialect: Dialect) -> bool:
+    return _QUOTED.sub(b"", line).count(dialect.delimiter.encode()) + 1 == dialect.width
+
+
+def _is_spaced(header_line: str, delimiter: str) -> bool:
+    return 0 < header_line.count(delimiter) == header_line.count(delimiter + " ")
+
+
+def _rows(text: str, delimiter: str, count: int) -> tuple[list[Row], list[int]]:
     """The first records, past any number of blank lines, and where each ends."""
     start = len(text) - len(text.lstrip("\r\n"))
-    found = list(islice(records.split(text[start:], delimiter), header.SAMPLE_ROWS))
+    found = list(islice(records.split(text[start:], delimiter), count))
     rows: list[Row] = [[records.unquoted(f.strip()).strip() for f in row] for row, _ in found]
     return rows, [start + end for _, end in found]
 

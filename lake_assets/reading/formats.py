@@ -1,6 +1,7 @@
 """Telling a file's format, and reading it as chunks."""
 
 import io
+import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,8 @@ from lake_assets.reading.trailer import cut_trailer, trailer_frame
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _HEAD_BYTES = 4096
+# A NUL further down may be padding in a text field.
+_BINARY = re.compile(rb"\A[^\r\n]*\0|\0[\x01-\x08]|[\x01-\x08]\0")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,7 @@ class Formats:
                 )
             stream.seek(0)
             if kind == "xlsx":
-                yield from workbook.read(stream, source, self._naming)
+                yield from workbook.read(stream, file.size, source, self._naming)
             else:
                 _refuse_trailer(source)
                 whole = io.BytesIO(head) if len(head) == file.size else stream
@@ -77,7 +80,7 @@ class Formats:
         while len(head) < limits.SAMPLE_BYTES and (piece := next(pieces, None)) is not None:
             head += piece
         following = next(pieces, None)
-        if b"\0" in head[:_HEAD_BYTES]:
+        if _BINARY.search(head, 0, _HEAD_BYTES):
             raise Unreadable(
                 "it is not text, Parquet or xlsx; if it is UTF-16 text, set source.encoding: utf-16"
             )

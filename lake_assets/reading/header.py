@@ -100,7 +100,8 @@ def usual_width(rows: Sequence[Row]) -> int:
 def find_header(rows: Sequence[Row], naming: Naming) -> int:
     """The index of the header, which a title may precede. Some row must hold something."""
     candidates = [index for index, row in enumerate(rows) if any(row)][:_TITLE_ROWS]
-    width = max(_extent(row) for row in rows if len(row) == usual_width(rows))
+    usual = usual_width(rows)
+    width = max(_extent(row) for row in rows if len(row) == usual)
     by_shape = candidates[0]
     for index in candidates:
         if not _could_be_title(rows, index, width):
@@ -130,7 +131,7 @@ def header_names(header: Row, body: Sequence[Row], naming: Naming) -> tuple[str,
     """Raises Unreadable, quoting nothing, when the header is really a row of data."""
     recognised = naming.matches(header)
     is_foreign = naming.expectation.secretive and naming.known and not recognised
-    is_data = looks_like_data(header) and recognised * 2 < filled(header) and recognised < 2
+    is_data = looks_like_data(header) and recognised < 2 and not naming.matches(header[:1])
     if is_foreign or is_data:
         raise Unreadable(
             "it seems to have no header; set source.header: false and declare columns"

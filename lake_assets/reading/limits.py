@@ -37,6 +37,11 @@ def check_nesting(depth: int) -> None:
         raise Unreadable(f"its values nest more than {MAX_NESTING} deep, which is the limit")
 
 
+def check_workbook(size: int) -> None:
+    if size > MAX_WORKBOOK_BYTES:
+        raise Unreadable("the workbook unpacks to more than 2 GB, the limit; send it as CSV")
+
+
 def check_unpacked(unpacked: int, packed: int) -> None:
     if unpacked > max(ALWAYS_UNPACKED_BYTES, packed * MAX_PACKING_RATIO):
         raise Unreadable(

@@ -167,6 +167,21 @@ def parse(text: pl.Series, kind: str, day_first: bool, settings: ReadSettings) -
     return _split(text, settings.date_format).select(value).to_series()
 
 
+def parse_ordered(text: pl.Expr, example: str, day_first: bool, zone: str) -> pl.Expr | None:
+    """As `parse_plain`, for timestamps such as `25/04/2024 10:30` whose order is settled."""
+    shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4} \d\d?:\d\d(:\d\d)?( [AP]M)?", example)
+    if shape is None:
+        return None
+    sign, seconds, half = shape.groups()
+    layout = sign.join(("%d", "%m", "%Y") if day_first else ("%m", "%d", "%Y"))
+    layout += (
+        (" %I:%M" if half else " %H:%M") + (":%S" if seconds else "") + (" %p" if half else "")
+    )
+    regular = r"^(?:[0-9]{1,2}[-/.]){2}[1-9][0-9]{3} [0-9]{1,2}(?::[0-5][0-9]){1,2}(?: [AP]M)?$"
+    local = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+    return pl.when(text.str.contains(regular)).then(to_utc(local, zone))
+
+
 def parse_plain(text: pl.Expr, kind: str, example: str, settings: ReadSettings) -> pl.Expr:
     """As `parse`, many times faster; NULL also for all but ISO values like the example."""
     stated = [p for p in date_format_parts(settings.date_format or "%Y%m%d") if p in _FIELDS]

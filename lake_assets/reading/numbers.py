@@ -11,11 +11,17 @@ _SAFE_DIGITS = 15
 _NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
 _GROUPERS = "\u00a0\u202f\u2009'’"
 _LABEL = r"^[+\-−]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]{1,3}(?:\.[0-9]{3}){3}$"
-_MAYBE_LABEL = r"^\+[0-9]+$|^[0-9]+[eE][0-9]+$|^[0-9]+(?: [0-9]+)+$|^[0-9]+(?:\.[0-9]+){2,}$"
+_MAYBE_LABEL = r"^(?:[+(][0-9]+\)?|[0-9]+(?:-|[eE][0-9]+|(?: [0-9]+)+|(?:\.[0-9]+){2,}))$"
 
 
 def flag(condition: pl.Expr, flags: int) -> pl.Expr:
     return condition.fill_null(False).cast(pl.Int32) * flags
+
+
+def _signed(text: pl.Series) -> pl.DataFrame:
+    """Accountants write -7.75 as `(7.75)`, and mainframes as `7.75-`."""
+    cell = text.str.replace(r"^\(([0-9].*)\)$|^([0-9].*)-$", "-$1$2")
+    return pl.DataFrame({"written": text, "cell": cell})
 
 
 def _plain(text: pl.Expr, mark: str) -> pl.Expr:
@@ -62,7 +68,7 @@ def _whole(plain: pl.Expr) -> pl.Expr:
 def classify(text: pl.Series, mark: str | None) -> pl.DataFrame:
     """`flags`, `largest` and `scale` of each trimmed value."""
     cell, point, comma = pl.col("cell"), pl.col("."), pl.col(",")
-    frame = text.to_frame("cell").with_columns(
+    frame = _signed(text).with_columns(
         (_plain(cell, each) if mark in (None, each) else pl.lit(None, pl.String)).alias(each)
         for each in ".,"
     )
@@ -71,10 +77,10 @@ def classify(text: pl.Series, mark: str | None) -> pl.DataFrame:
     is_number, not_finite = plain.is_not_null(), cell.str.contains(_NOT_FINITE)
     either = (point != comma).fill_null(False)
     of_number = (
-        flag(~cell.str.contains("^-?[0-9]+$"), f.SPELLED)
+        flag(~pl.col("written").str.contains("^-?[0-9]+$"), f.SPELLED)
         | flag(plain.str.contains(r"\.|[eE][+-]") & ~either, f.FRACTION)
         | flag(cell.str.contains(_LABEL), f.LABEL)
-        | flag(cell.str.contains(_MAYBE_LABEL), f.MAYBE_LABEL)
+        | flag(pl.col("written").str.contains(_MAYBE_LABEL), f.MAYBE_LABEL)
         | flag(plain.str.len_bytes() > _SAFE_DIGITS, f.LONG)
         | flag(pl.col("lossy"), f.LOSSY)
         | flag(_whole(plain).cast(pl.Int64, strict=False).is_null(), f.HUGE)
@@ -132,7 +138,7 @@ def _survives(text: pl.Expr, value: pl.Expr) -> pl.Expr:
 def parse(text: pl.Series, kind: str, mark: str) -> pl.Series:
     """Trimmed values as `kind`; NULL where that would alter one."""
     cell, plain = pl.col("cell"), pl.col("plain")
-    frame = text.to_frame("cell")
+    frame = _signed(text)
     frame = frame.hstack(_measured(frame.select(_plain(cell, mark)).to_series()))
     dtype = to_polars(kind)
     if kind in types.FLOATS:

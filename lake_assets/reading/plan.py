@@ -35,7 +35,8 @@ class Plan(NamedTuple):
     cast: Cast
     settled: bool = False
     """No further text could change the plan."""
-    long: bool = False
+    flags: int = 0
+    """What the values have shown, which tells the quick casts what to expect."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ def _plan(
     if declared or blank:
         kind = declared or agreed or "string"
         settled = declared == "string" and not blank
-        return Plan(Column(name, kind, blank=blank), values.cast(kind), settled, values.has(f.LONG))
+        return Plan(Column(name, kind, blank=blank), values.cast(kind), settled, flags)
     if native == types.VOID:
         kind = values.type_given(agreed)
         digits = kind == "string" and values.are_digits
@@ -152,7 +153,7 @@ def _plan(
         kind = wide
     hopeless = values.has_all(f.TEXT) or (agreed == "string" and not digits)
     settled = hopeless and kind == "string"
-    return Plan(Column(name, kind, digits=digits), values.cast(wide), settled, values.has(f.LONG))
+    return Plan(Column(name, kind, digits=digits), values.cast(wide), settled, flags)
 
 
 def _native_type(native: str, values: "_Values", agreed: str | None) -> str:

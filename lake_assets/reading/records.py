@@ -17,39 +17,47 @@ class RecordTooLong(Unreadable):
     """Raised without a line number, which only the reader of the earlier blocks knows."""
 
 
-def open_quote(data: bytes, end: int, delimiter: str) -> int | None:
-    """Where the quoted field that is still open at `end` began. `data` starts a record.
+def _quote_marks(data: bytes, end: int, delimiter: str) -> list[int]:
+    """Positions before `end`: one outside any quotes, then each place where they open or close.
 
     An even run of quotes changes nothing. An odd run at the start of a field opens or closes one,
     and any other odd run leaves none open, so only the text after the last of those matters.
     """
     starters = b"\r\n" + delimiter.encode()
     end = data.rfind(b'"', 0, end) + 1
-    toggles, latest, window = 0, None, 256
+    marks, window = [], 256
     while end:
         start = max(0, end - window)
         while start and data[start - 1] == ord('"'):
             start = max(0, start - window)
         for run in reversed(list(_QUOTE_RUN.finditer(data, start, end))):
-            at = run.start()
-            if (run.end() - at) % 2:
-                if at and data[at - 1] not in starters:
-                    return latest if toggles % 2 else None
-                toggles, latest = toggles + 1, at if latest is None else latest
+            if (run.end() - run.start()) % 2:
+                marks.append(run.start())
+                if run.start() and data[run.start() - 1] not in starters:
+                    return marks[::-1]
         end, window = start, min(window * 8, limits.MEGABYTE)
-    return latest if toggles % 2 else None
+    return [0, *reversed(marks)]
+
+
+def ends_in_quotes(data: bytes, delimiter: str) -> bool:
+    return len(_quote_marks(data, len(data), delimiter)) % 2 == 0
 
 
 def last_boundary(data: bytes, delimiter: str | None) -> int:
-    """The end of the last whole record, or 0. With no delimiter, a record is a line."""
+    """The end of the last whole record, or 0. With no delimiter, a record is a line.
+
+    `data` must start at the start of a record.
+    """
     end = len(data) - data.endswith(b"\r")  # its line feed may be yet to come
-    while True:
-        feed = data.rfind(b"\n", 0, end)
-        cut = max(feed, data.rfind(b"\r", feed + 1, end)) + 1
-        opened = open_quote(data, cut, delimiter) if delimiter else None
-        if opened is None:
-            return cut
-        end = opened
+    while end:
+        marks = _quote_marks(data, end, delimiter) if delimiter else [0]
+        outside = zip(marks[::2], [*marks[1::2], end], strict=False)
+        for start, stop in reversed(list(outside)):
+            feed = data.rfind(b"\n", start, stop)
+            if cut := max(feed, data.rfind(b"\r", max(feed, start), stop)) + 1:
+                return cut
+        end = marks[0]
+    return 0
 
 
 def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[tuple[bytes, bool]]:

@@ -39,11 +39,12 @@ _ERRORS = {
 _FRACTION = r"^-?[0-9]+(?:\.[0-9]{1,9})?$"
 
 
-def read(stream: BinaryIO, source: Input, naming: Naming) -> Iterator[Chunk]:
+def read(stream: BinaryIO, size: int, source: Input, naming: Naming) -> Iterator[Chunk]:
     """A row's line is its number in the sheet."""
     import fastexcel
 
-    data = stream.read(limits.MAX_WORKBOOK_BYTES)
+    limits.check_workbook(size)
+    data = stream.read()
     try:
         _check_size(data)
         book = fastexcel.read_excel(data)
@@ -60,8 +61,7 @@ def _check_size(data: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
         limits.check_unpacked(size, len(data))
-        if size > limits.MAX_WORKBOOK_BYTES:
-            raise Unreadable("the workbook unpacks to more than 2 GB, the limit; send it as CSV")
+        limits.check_workbook(size)
         for name in archive.namelist():
             if "worksheets/" in name and (last := _DIMENSION.search(archive.open(name).read(4096))):
                 columns = 0

@@ -21,6 +21,7 @@ SAVED_AS = {
     "no last line end": CLEAN.rstrip(),
     "end-of-file mark": CLEAN + "\x1a",
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces after separators": CLEAN.replace(",", ", "),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "other headers": CLEAN.replace("order_id,name", " Order ID ,NAME"),
@@ -53,6 +54,22 @@ def test_quotes_and_line_numbers(either_path):
 @pytest.mark.parametrize("first", ["x^start", "\ufeffstart"])
 def test_data_is_not_taken_for_a_signature(first):
     assert read(f"a,b,c\n{first},1,2\n")["a"] == [first]
+
+
+def test_a_space_after_each_separator_is_no_part_of_a_value():
+    assert read('a, b, c\n"p, q", "x, y",  z\n, 5" n, \n').rows == [
+        ("p, q", "x, y", " z"),
+        (None, '5" n', None),
+    ]
+    assert read("a,b\nx, y\n").rows == [("x", " y")]
+
+
+def test_padding_with_nul_is_not_binary():
+    assert read("a,b\nx\0,y\n").rows == [("x\0", "y")]
+
+
+def test_one_column_can_have_a_long_row():
+    assert read("id\n1\n2,3\n4\n").problems == ["line 3: the row has 2 fields, not 1"]
 
 
 def test_rows_of_the_wrong_shape_are_bad_rows(either_path):
