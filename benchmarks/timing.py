@@ -51,10 +51,12 @@ def timed(command: Sequence[object], cwd: Path, environment=None, code: int = 0)
         with subprocess.Popen(words, cwd=cwd, env=env, stdout=out, stderr=errors) as process:
             watcher = threading.Thread(target=watch_memory, args=(process.pid,), daemon=True)
             watcher.start()
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # keeps its /proc entry
-            seconds = time.perf_counter() - start
-            ended.set()
-            watcher.join()
+            try:
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # keeps its /proc entry
+                seconds = time.perf_counter() - start
+            finally:
+                ended.set()
+                watcher.join()
         out.seek(0)
         errors.seek(0)
         output = out.read()
