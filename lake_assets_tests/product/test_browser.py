@@ -49,22 +49,21 @@ def page():
         browser.close()
 
 
-def keep_picture(page, name):
+def keep_picture(page, name, **area):
     if folder := os.environ.get("SCREENSHOTS"):
         page.wait_for_timeout(3000)
-        page.screenshot(path=Path(folder) / f"{name}.png")
+        page.screenshot(path=Path(folder) / f"{name}.png", clip=area)
 
 
 def test_a_held_file_is_seen_and_approved_without_a_terminal(box, page):
     box.feed("orders", ORDERS)
     box.drop("orders/2024-03-01.csv", GOOD)
+    box.drop("orders/2024-03-02.csv", DRIFTED)
     with lake_dev(box.root) as (_, port):
         ui = f"http://127.0.0.1:{port}"
         assert wait_for(lambda: finished_runs(port, "load_orders")) == ["SUCCESS"]
-        box.drop("orders/2024-03-02.csv", DRIFTED)
         box.feed("notes")  # a feed that is new since the start
         box.drop(f"notes/{MARKUP}", 'a,b\n1,"never closed\n')
-        wait_for(lambda: len(finished_runs(port, "load_orders")) == 2)
 
         page.goto(f"{ui}/runs")
         expect(page.get_by_text("orders_files").first).to_be_visible()
@@ -74,19 +73,19 @@ def test_a_held_file_is_seen_and_approved_without_a_terminal(box, page):
         for badge in ("raw", "crawled", "curated", "Delta Lake", "DuckDB"):
             expect(page.get_by_text(badge, exact=True)).to_be_visible()
         expect(page.get_by_text("Loading...")).to_have_count(0)
-        keep_picture(page, "lineage")
+        keep_picture(page, "lineage", x=120, y=335, width=1322, height=170)
 
         check = f"{ui}/assets/crawled/orders?view=checks&checkDetail=nothing_held"
         page.goto(check)
         expect(page.get_by_text("column customer_id was dropped").first).to_be_visible()
         expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
-        keep_picture(page, "red-check")
+        keep_picture(page, "red-check", x=68, y=0, width=1020, height=578)
         page.get_by_role("link", name="Approve as a rename").click()
         expect(page.get_by_text("cust_id").first).to_be_visible()
         page.get_by_role("button", name="Launch Run").click()
         page.wait_for_url(re.compile("/runs/"))
 
-        wait_for(lambda: len(finished_runs(port, "load_orders")) == 3)
+        wait_for(lambda: len(finished_runs(port, "load_orders")) == 2)
         page.goto(check)
         expect(page.get_by_text("Succeeded", exact=True).first).to_be_visible()
         expect(page.get_by_text("Failed", exact=True)).to_have_count(0)
