@@ -7,4 +7,8 @@ from lake_assets.services.connect import Services
 
 
 def open_engine(settings: EngineSettings, services: Services) -> Engine:
-    return LocalEngine()
+    if settings.type == "local":
+        return LocalEngine()
+    from lake_assets.engines.spark.engine import SparkEngine
+
+    return SparkEngine(settings, services.connectors.spark)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from lake_assets.config.reading import Trailer
 from lake_assets.errors import Unreadable
 from lake_assets.reading import delimited, json_rows, limits, parquet, records, streams, workbook
 from lake_assets.reading.chunk import Chunk, draining
@@ -45,8 +46,8 @@ def _layout(dialect: Dialect, data: bytes) -> Layout:
 
 class Formats:
     def __init__(self, expectation: Expectation) -> None:
-        self._naming = Naming(expectation)
-        self._sniffer = Sniffer(self._naming)
+        self.naming = Naming(expectation)
+        self.sniffer = Sniffer(self.naming)
 
     def read(self, file: RawFile, source: Input) -> Generator[Chunk | Body]:
         """Nothing at all for a file that is empty or blank."""
@@ -54,7 +55,7 @@ class Formats:
         with file.open() as stream:
             pieces = streams.unpacked(stream, file.size)
             head = next(pieces, b"")
-            kind = _binary_format(head, file.name, settings.format)
+            kind = binary_format(head, file.name, settings.format)
             if kind is None:
                 pieces = streams.as_utf8(draining([head], pieces), settings.encoding)
                 del head
@@ -67,11 +68,11 @@ class Formats:
                 )
             stream.seek(0)
             if kind == "xlsx":
-                yield from workbook.read(stream, file.size, source, self._naming)
+                yield from workbook.read(stream, file.size, source, self.naming)
             else:
                 _refuse_trailer(source)
                 whole = io.BytesIO(head) if len(head) == file.size else stream
-                yield from parquet.read(whole, settings, self._naming)
+                yield from parquet.read(whole, settings, self.naming)
 
     def _read_text(
         self, pieces: Iterator[bytes], name: str, source: Input
@@ -80,31 +81,32 @@ class Formats:
         while len(head) < limits.SAMPLE_BYTES and (piece := next(pieces, None)) is not None:
             head += piece
         following = next(pieces, None)
-        if _BINARY.search(head, 0, _HEAD_BYTES):
+        if not is_text(head):
             raise Unreadable(
                 "it is not text, Parquet or xlsx; if it is UTF-16 text, set source.encoding: utf-16"
             )
-        if _is_json(head, name, source.settings.format):
+        if is_json(head, name, source.settings.format):
             _refuse_trailer(source)
             pieces = draining([head, following or b""], pieces)
             del head, following
-            yield from json_rows.read(pieces, source.settings, self._naming)
+            yield from json_rows.read(pieces, source.settings, self.naming)
         elif following is None:
             yield from self._whole(head, source)
         else:
-            dialect, start = self._sniffer.sniff(head, source)
+            dialect, start = self.sniffer.sniff(head, source)
             if not dialect.names:
                 raise Unreadable("its first rows are all empty; set source.skip_rows")
             pieces = draining([head[start:], following], pieces)
             del head, following
-            yield from _in_blocks(pieces, dialect, source)
+            line = dialect.header_lines + 1
+            yield from delimited_chunks(pieces, dialect, source.settings.trailer, line)
 
     def _whole(self, data: bytes, source: Input) -> Iterator[Body]:
         trailer, line = source.settings.trailer, ""
         data = data.removesuffix(b"\x1a")
         if trailer:
             data, line = cut_trailer(data, trailer)
-        dialect, start = self._sniffer.sniff(data, source)
+        dialect, start = self.sniffer.sniff(data, source)
         if dialect.names:
             frame = trailer_frame(line, dialect.delimiter, trailer) if trailer else None
             yield Body(data[start:], dialect, frame)
@@ -112,8 +114,9 @@ class Formats:
             raise Unreadable("its first rows are all empty; set source.skip_rows")
 
 
-def _in_blocks(pieces: Iterator[bytes], dialect: Dialect, source: Input) -> Iterator[Chunk]:
-    line, trailer = dialect.header_lines + 1, source.settings.trailer
+def delimited_chunks(
+    pieces: Iterator[bytes], dialect: Dialect, trailer: Trailer | None, line: int
+) -> Iterator[Chunk]:
     try:
         for data, is_last in records.blocks(pieces, dialect.delimiter):
             text = None
@@ -134,7 +137,7 @@ def _suffix(name: str) -> str:
     return name.lower().removesuffix(".gz").removesuffix(".zst").rpartition(".")[2]
 
 
-def _binary_format(head: bytes, name: str, stated: str | None) -> str | None:
+def binary_format(head: bytes, name: str, stated: str | None) -> str | None:
     if not head:
         return None
     if stated in ("parquet", "xlsx"):
@@ -147,7 +150,11 @@ def _binary_format(head: bytes, name: str, stated: str | None) -> str | None:
     return kind or ("parquet" if stated is None and _suffix(name) == "parquet" else None)
 
 
-def _is_json(head: bytes, name: str, stated: str | None) -> bool:
+def is_text(head: bytes) -> bool:
+    return not _BINARY.search(head, 0, _HEAD_BYTES)
+
+
+def is_json(head: bytes, name: str, stated: str | None) -> bool:
     if stated:
         return stated in ("json", "jsonl")
     if _suffix(name) in ("json", "jsonl", "ndjson"):

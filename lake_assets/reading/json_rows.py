@@ -25,13 +25,16 @@ _SPACE = re.compile(r"\s*")
 _TEACHING_BYTES = 65536
 
 
-def read(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
+def read(
+    pieces: Iterator[bytes], settings: ReadSettings, naming: Naming, first_line: int | None = None
+) -> Iterator[Chunk]:
+    """`first_line` is given for a section of a file that is known to be JSON Lines."""
     head = [next(pieces, b"")]
-    is_lines = _is_lines(head[0])
+    by_line = first_line or is_lines(head[0])
     pieces = draining(head, pieces)
     try:
-        if is_lines:
-            yield from _read_lines(pieces, settings, naming)
+        if by_line:
+            yield from _read_lines(pieces, settings, naming, first_line or 1)
         else:
             for found in _Document(as_text(pieces)).batches():
                 yield _chunk(found, "json", settings, naming)
@@ -41,7 +44,7 @@ def read(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Ite
         raise Unreadable("a \\u escape in it is only half of a character") from None
 
 
-def _is_lines(head: bytes) -> bool:
+def is_lines(head: bytes) -> bool:
     """True when one of the first two lines is a whole object, and no array is open."""
     lines = head[: limits.SAMPLE_BYTES].lstrip().splitlines()[:2]
     if not lines or lines[0].startswith(b"[") or b"}{" in lines[0].replace(b" ", b""):
@@ -49,11 +52,13 @@ def _is_lines(head: bytes) -> bool:
     return any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
 
 
-def _read_lines(pieces: Iterator[bytes], settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
-    line, template = 1, None
+def _read_lines(
+    pieces: Iterator[bytes], settings: ReadSettings, naming: Naming, first_line: int
+) -> Iterator[Chunk]:
+    line, template = first_line, None
     try:
         for data, _ in records.blocks(pieces, None):
-            if line == 1 and len(data) > _TEACHING_BYTES:
+            if line == first_line and len(data) > _TEACHING_BYTES:
                 template = Template.of(v for _, v in _decoded_lines(data[:_TEACHING_BYTES], line))
             if template and (frame := template.parse(data)) is not None:
                 yield _from_template(frame, line, settings, naming)

@@ -40,10 +40,10 @@ def read_large(
             profile = profile or learn(profile, first, rules)
             chunks = draining(first, chunks)
             if plans_for(profile, rules) is not None and not tally.unreadable:
-                profile, results = _attempt(chunks, profile, rules, prepare, lane)
+                profile, results = attempt(chunks, profile, rules, prepare, lane)
             else:
                 # Only a count of every value can settle what is ambiguous, or prove that it is.
-                profile = _surveyed(profile, chunks, rules)
+                profile = surveyed(profile, chunks, rules)
                 try:
                     decide(profile, rules)
                 except Unreadable as error:
@@ -69,13 +69,13 @@ def learn(profile: Profile, chunks: Iterable[Chunk], rules: Rules) -> Profile:
     for chunk in chunks:
         if not profile:
             head = chunk.frame.head(_GUESSING_CELLS // chunk.frame.width)
-            profile = _surveyed(profile, [replace(chunk, frame=head)], rules)
+            profile = surveyed(profile, [replace(chunk, frame=head)], rules)
         typing = Typing(chunk, plans_for(profile, rules) or {}, rules)
         profile = merge(profile, typing.surprises())
     return profile
 
 
-def _surveyed(profile: Profile, chunks: Iterable[Chunk], rules: Rules) -> Profile:
+def surveyed(profile: Profile, chunks: Iterable[Chunk], rules: Rules) -> Profile:
     for chunk in chunks:
         profile = merge(profile, dict.fromkeys(chunk.names, Evidence()))
         for found in profile_of(chunk, rules).values():
@@ -83,7 +83,7 @@ def _surveyed(profile: Profile, chunks: Iterable[Chunk], rules: Rules) -> Profil
     return profile
 
 
-def _attempt(
+def attempt(
     chunks: Iterator[Chunk],
     profile: Profile,
     rules: Rules,
@@ -106,12 +106,12 @@ def _attempt(
         surprises, result = outcome.result()
         profile = merge(profile, surprises)
         results += result
-    if len(results) == len(outcomes) and _holds(plans, profile, rules):
+    if len(results) == len(outcomes) and holds(plans, profile, rules):
         return profile, results
     return learn(profile, chain(unworked, chunks), rules), None
 
 
-def _holds(plans: Mapping[str, Plan], profile: Profile, rules: Rules) -> bool:
+def holds(plans: Mapping[str, Plan], profile: Profile, rules: Rules) -> bool:
     now = plans_for(profile, rules)
     return now is not None and casts(now) == casts(plans)
 
@@ -123,6 +123,6 @@ def check_and_work(
     plans = decide(profile, rules)
     typing = Typing(chunk, plans, rules)
     surprises = typing.surprises()
-    if surprises and not _holds(plans, merge(profile, surprises), rules):
+    if surprises and not holds(plans, merge(profile, surprises), rules):
         return surprises, []
     return surprises, [work(typing.block())]

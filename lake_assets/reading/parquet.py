@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -41,29 +42,30 @@ class _Watched(io.RawIOBase):
         return self._stream.tell()
 
 
-def read(stream: BinaryIO, settings: ReadSettings, naming: Naming) -> Iterator[Chunk]:
+def read(
+    stream: BinaryIO,
+    settings: ReadSettings,
+    naming: Naming,
+    groups: range | None = None,
+    line: int = 1,
+) -> Iterator[Chunk]:
     """A row's line is its number in the file."""
-    line = 1
-    for frame in _frames(stream, naming):
+    for frame in _frames(stream, naming, groups):
         frame = pl.DataFrame([to_lake_types(series, settings.timezone) for series in frame])
         strings = frozenset(name for name, dtype in frame.schema.items() if dtype == pl.String)
         yield Chunk(with_lines(frame, line), Layout("parquet"), strings)
         line += frame.height
 
 
-def _frames(stream: BinaryIO, naming: Naming) -> Iterator[pl.DataFrame]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+def row_groups(stream: BinaryIO) -> list[tuple[int, int]]:
+    """The rows and the unpacked bytes of each."""
+    with _opened(stream) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return [(group.num_rows, group.total_byte_size) for group in groups]
 
-    watched = _Watched(stream)
-    try:
-        file = pq.ParquetFile(
-            watched,
-            buffer_size=limits.MEGABYTE,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # as nanoseconds, the year 9999 would wrap around
-            arrow_extensions_enabled=False,
-        )
+
+def _frames(stream: BinaryIO, naming: Naming, groups: range | None) -> Iterator[pl.DataFrame]:
+    with _opened(stream) as file:
         schema, metadata = file.schema_arrow, file.metadata
         names = list(naming.names(schema.names))
         if not metadata.num_rows:
@@ -71,9 +73,25 @@ def _frames(stream: BinaryIO, naming: Naming) -> Iterator[pl.DataFrame]:
             return
         stored = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
         row_bytes = max(stored // metadata.num_rows, _BYTES_A_CELL * metadata.num_columns, 1)
-        for batch in file.iter_batches(max(1, limits.BLOCK_BYTES // row_bytes)):
+        for batch in file.iter_batches(max(1, limits.BLOCK_BYTES // row_bytes), groups):
             batch.validate(full=True)
             yield pl.DataFrame(batch.rename_columns(names))
+
+
+@contextmanager
+def _opened(stream: BinaryIO) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    watched = _Watched(stream)
+    try:
+        yield pq.ParquetFile(
+            watched,
+            buffer_size=limits.MEGABYTE,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # as nanoseconds, the year 9999 would wrap around
+            arrow_extensions_enabled=False,
+        )
     except (
         pa.ArrowException,
         OSError,

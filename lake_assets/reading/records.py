@@ -10,6 +10,7 @@ from functools import lru_cache
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 
+BLANK = b"\r\n\t \x1a"
 _QUOTE_RUN = re.compile(rb'"+')
 
 
@@ -65,7 +66,7 @@ def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[tuple[byt
     held = b""
     for piece in pieces:
         # The last line that holds anything stays back, because it may be a trailer.
-        cut = last_boundary(held, delimiter) if piece.strip(b"\r\n\t \x1a") else 0
+        cut = last_boundary(held, delimiter) if piece.strip(BLANK) else 0
         if cut:
             block, held = held[:cut], held[cut:] + piece
             yield block, False

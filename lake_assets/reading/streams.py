@@ -13,10 +13,18 @@ from lake_assets.reading import limits
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
+def is_packed(head: bytes) -> bool:
+    return head.startswith((_GZIP, _ZSTD))
+
+
+def is_utf8(encoding: str) -> bool:
+    return encoding in ("utf-8", "utf-8-sig")
+
+
 def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
     """The content a piece at a time."""
     piece = stream.read(max(4, min(size + 1, limits.PIECE_BYTES)))
-    if not piece.startswith((_GZIP, _ZSTD)):
+    if not is_packed(piece):
         while piece:
             yield piece
             piece = stream.read(limits.PIECE_BYTES if len(piece) != size else 1)
@@ -43,9 +51,7 @@ def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
 
 def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     """Drops a byte-order mark. UTF-8 itself is checked later, when it is parsed."""
-    recoded = (
-        pieces if encoding in ("utf-8", "utf-8-sig") else map(str.encode, as_text(pieces, encoding))
-    )
+    recoded = pieces if is_utf8(encoding) else map(str.encode, as_text(pieces, encoding))
     for index, piece in enumerate(recoded):
         yield piece if index else piece.removeprefix(codecs.BOM_UTF8)
 

@@ -20,16 +20,20 @@ class Tally:
     trailers: list[pl.DataFrame] = field(default_factory=list)
     unreadable: str | None = None
 
+    def add(self, later: "Tally") -> None:
+        self.rows += later.rows
+        self.layout = self.layout or later.layout
+        if self.layout and later.layout and later.layout.quoted:
+            self.layout = replace(self.layout, quoted=True)
+        self.trailers += later.trailers
+        self.unreadable = self.unreadable or later.unreadable
+
     def counting(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Keeps the reader's refusal apart from whatever the caller's work may raise."""
         try:
             for chunk in chunks:
-                self.rows += chunk.frame.height
-                self.layout = self.layout or chunk.layout
-                if chunk.layout.quoted:
-                    self.layout = replace(self.layout, quoted=True)
-                if chunk.trailer is not None:
-                    self.trailers.append(chunk.trailer)
+                trailers = [] if chunk.trailer is None else [chunk.trailer]
+                self.add(Tally(chunk.frame.height, chunk.layout, trailers))
                 yield chunk
         except Unreadable as error:
             self.unreadable = str(error)

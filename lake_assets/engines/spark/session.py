@@ -64,7 +64,7 @@ def require_spark() -> None:
 def spark_config(settings: EngineSettings) -> dict[str, str]:
     master = settings.master or ""
     on_this_machine = {**_LOOPBACK, "spark.pyspark.python": sys.executable}
-    return {
+    config = {
         **_DEFAULTS,
         **(on_this_machine if master.startswith("local") else {}),
         # Left alone, the Polars of every task would take all the cores of its machine.
@@ -74,6 +74,17 @@ def spark_config(settings: EngineSettings) -> dict[str, str]:
         # Columns that rules read are cached and shuffled before they are masked.
         _ENCRYPTION: "true",
     }
+    if config["spark.log.level"].upper() == "OFF":
+        # An executor forgets that level as it starts, and falls back on Spark's own profile.
+        for options in ("spark.driver.extraJavaOptions", "spark.executor.extraJavaOptions"):
+            config[options] = f"-Dlog4j2.level=OFF {config.get(options, '')}".strip()
+    return config
+
+
+def renew_log_level(spark: Any) -> None:
+    """For executors that fell back on a log4j2.properties of their own as they started."""
+    if level := spark.sparkContext.getConf().get("spark.log.level"):
+        spark.sparkContext.setLogLevel(level)
 
 
 def session_for(settings: EngineSettings, connect: Connect | None = None) -> Any:

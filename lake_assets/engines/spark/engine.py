@@ -1,0 +1,146 @@
+"""Shares the inputs out among Spark's tasks, and puts together what they found."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from lake_assets.config.project import EngineSettings
+from lake_assets.engines.block import BlockPass, Outcome, Passes, Recipe
+from lake_assets.engines.engine import Examination, Findings, Item, Result
+from lake_assets.engines.spark.session import Connect, session_for
+from lake_assets.errors import ConfigError
+from lake_assets.quality.kept import KeptRows
+from lake_assets.quality.plan import Reference
+from lake_assets.reading.cutting import in_runs, shares_of
+from lake_assets.reading.evidence import Profile
+from lake_assets.reading.model import Input, Scan
+from lake_assets.reading.scan import scan
+from lake_assets.reading.shared import Share, SharedInput, counted
+
+if TYPE_CHECKING:
+    from lake_assets.engines.spark.cluster import Cluster, Keeping
+
+TASK_BYTES = "spark.lake.taskBytes"
+_USUAL_TASK_BYTES = 64 << 20
+
+
+class SparkEngine:
+    def __init__(self, settings: EngineSettings, connect: Connect | None = None) -> None:
+        self._settings, self._connect = settings, connect
+        size = settings.config.get(TASK_BYTES, str(_USUAL_TASK_BYTES))
+        if not size.isdecimal() or not int(size):
+            raise ConfigError(f"engine.config: {TASK_BYTES} must be a whole number, 1 or more.")
+        self._task_bytes = int(size)
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self._cluster().map(task, items) if items else []
+
+    def examine(
+        self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
+    ) -> Examination:
+        run = _Run(self._cluster(), recipe, references)
+        shares = shares_of(inputs, recipe.expectation, self._task_bytes, self.map)
+        if whole := [source for source in inputs if len(shares[source.id]) < 2]:
+            run.read_whole(list(in_runs(whole, lambda source: source.files, self._task_bytes)))
+        cut = [(source, shares[source.id]) for source in inputs if len(shares[source.id]) > 1]
+        waiting = counted(cut, recipe.expectation, self.map)
+        while waiting:
+            waiting = run.read_shared(waiting)
+        return run.exam
+
+    def _cluster(self) -> "Cluster":
+        spark = session_for(self._settings, self._connect)
+        from lake_assets.engines.spark.cluster import (
+            Cluster,  # now that PySpark is known to be here
+        )
+
+        return Cluster(spark)
+
+
+class _Run:
+    """One examination, on the driver."""
+
+    def __init__(
+        self, cluster: "Cluster", recipe: Recipe, references: Mapping[str, Reference]
+    ) -> None:
+        self.exam = Examination({})
+        self._cluster, self._recipe, self._references = cluster, recipe, references
+        self._passes = Passes(recipe)
+
+    def read_whole(self, bundles: Sequence[Sequence[Input]]) -> None:
+        with self._cluster.holding(partial(_read_bundle, self._recipe), bundles) as held:
+            alike: dict[BlockPass, tuple[list[int], list[Outcome]]] = {}
+            for found in held.results:
+                self.exam.findings |= {id: Findings(r) for id, r in found.readings.items()}
+                for group in found.groups:
+                    ids, outcomes = alike.setdefault(self._passes(group.read_as), ([], []))
+                    ids += group.ids
+                    outcomes += group.results
+            for work, (ids, outcomes) in alike.items():
+                self._collect(ids, work, outcomes, held.blocks)
+
+    def read_shared(self, inputs: Mapping[int, SharedInput]) -> dict[int, SharedInput]:
+        """Returns those that must be read again, under wider types."""
+        readings = {id: shared.reading(self._cluster.map) for id, shared in inputs.items()}
+        self.exam.findings |= {id: Findings(reading) for id, reading in readings.items()}
+        readable = {id: shared for id, shared in inputs.items() if not readings[id].unreadable}
+        jobs = [
+            (share, shared.profile, readings[id].read_as)
+            for id, shared in readable.items()
+            for share in shared.shares
+        ]
+        if not jobs:
+            return {}
+        again = {}
+        with self._cluster.holding(partial(_read_share, self._recipe), jobs) as held:
+            attempts = iter(held.results)
+            for id, shared in readable.items():
+                outcomes = shared.results([next(attempts) for _ in shared.shares])
+                if outcomes is None:
+                    again[id] = shared
+                else:
+                    self.exam.findings[id] = Findings(shared.reading(self._cluster.map))
+                    self._collect([id], self._passes(readings[id].read_as), outcomes, held.blocks)
+        return again
+
+    def _collect(
+        self, ids: Sequence[int], work: BlockPass, outcomes: Sequence[Outcome], blocks: Any
+    ) -> None:
+        from lake_assets.engines.spark.runner import SparkRunner
+
+        plan, now = work.plan, self._recipe.now
+        runner = SparkRunner(self._cluster, blocks, plan.no_rows(), now) if plan else None
+        self.exam.collect(ids, work, outcomes, self._references, runner)
+
+
+def _read_bundle(recipe: Recipe, inputs: Sequence[Input]) -> "Keeping[Scan[Outcome]]":
+    found = scan(inputs, recipe.expectation, Passes(recipe))
+    groups = tuple(replace(g, results=tuple(map(_lightened, g.results))) for g in found.groups)
+    outcomes = [outcome for group in found.groups for outcome in group.results]
+    return replace(found, groups=groups), _kept(outcomes)
+
+
+def _read_share(
+    recipe: Recipe, job: tuple[Share, Profile, Mapping[str, str]]
+) -> "Keeping[tuple[Profile, list[Outcome] | None]]":
+    share, profile, read_as = job
+    profile, outcomes = share.attempt(profile, BlockPass(recipe, read_as))
+    if outcomes is None:
+        return (profile, None), ()
+    return (profile, list(map(_lightened, outcomes))), _kept(outcomes)
+
+
+def _kept(outcomes: Sequence[Outcome]) -> list[KeptRows]:
+    blocks = (outcome.partial.rows for outcome in outcomes if outcome.partial)
+    return [replace(block, failing={}) for block in blocks if block and block.columns.width]
+
+
+def _lightened(outcome: Outcome) -> Outcome:
+    """For the driver, which needs to know only which rows failed."""
+    if not (outcome.partial and (rows := outcome.partial.rows)):
+        return outcome
+    failing = replace(rows, columns=pl.DataFrame()) if rows.failing else None
+    return replace(outcome, partial=replace(outcome.partial, rows=failing))

@@ -1,0 +1,95 @@
+"""Runs the SQL of whole-delivery measures in Spark, over the rows that the executors hold."""
+
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from lake_assets.engines.spark.cluster import Cluster
+from lake_assets.engines.spark.session import renew_log_level
+from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.kept import KeptRows
+from lake_assets.quality.runner import Kept, LocalRunner, quoted
+from lake_assets.quality.sql.session import run_query
+
+# These would fail again, so they fail the rule. Anything else is the cluster's fault.
+_FAULT_OF_THE_QUERY = re.compile(
+    r"SQLSTATE: (?:21|22|42|0A)"  # several rows for one; a bad value; wrong or unsupported SQL
+    r"|UNSUPPORTED_DATA_TYPE_FOR_ARROW_CONVERSION"
+    r"|\b(?:PatternSyntax|Arithmetic|NumberFormat|DateTime|DateTimeParse)Exception"
+)
+
+
+class SparkRunner:
+    def __init__(self, cluster: Cluster, blocks: Any, empty: KeptRows, now: datetime) -> None:
+        self._cluster, self._blocks, self._empty, self._now = cluster, blocks, empty, now
+
+    def query(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> pl.DataFrame:
+        nothing = LocalRunner([], self._empty, self._now)
+        shapes = {
+            name: nothing.frame(table) if isinstance(table, Kept) else table.clear()
+            for name, table in tables.items()
+        }
+        # Both engines refuse the same queries, such as those that would call Java.
+        columns = run_query(sql, shapes, self._now).columns
+        spark = self._cluster.spark
+        with self._cluster.courier.receiving():
+            renew_log_level(spark)
+            try:
+                for name, table in tables.items():
+                    self._view(table, shapes[name]).createOrReplaceTempView(quoted(name))
+                answer = _answer(spark, sql)
+            finally:
+                for name in tables:
+                    spark.catalog.dropTempView(quoted(name))
+        return pl.DataFrame(answer.rename_columns(columns))
+
+    def _view(self, table: Kept | pl.DataFrame, shape: pl.DataFrame) -> Any:
+        schema = from_arrow_schema(_to_arrow(shape).schema)
+        layout = to_arrow_schema(schema)
+        if isinstance(table, pl.DataFrame):
+            return self._cluster.spark.createDataFrame(_to_arrow(table).cast(layout), schema)
+        unpack = partial(_unpacked, table, self._empty, self._now, layout)
+        courier = self._cluster.courier
+
+        def lake_rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                for block in batch.column(0):
+                    yield from courier.attempt(partial(unpack, block.as_py()))
+
+        wanted = functions.expr(f"array({', '.join(f'{id}L' for id in table.deliveries)})")
+        blocks = self._blocks.where(functions.arrays_overlap("deliveries", wanted))
+        return blocks.select("pickled").mapInArrow(lake_rows, schema)
+
+
+def _answer(spark: Any, sql: str) -> pa.Table:
+    try:
+        return spark.sql(sql).toArrow()
+    except (Py4JError, PySparkException) as error:
+        if not (fault := _FAULT_OF_THE_QUERY.search(str(error))):
+            raise
+        kind = error.getCondition() if isinstance(error, PySparkException) else None
+        raise Unmeasurable(f"the SQL failed in Spark, with {kind or fault[0]}") from None
+
+
+def _to_arrow(frame: pl.DataFrame) -> pa.Table:
+    textual = frame.with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
+    return textual.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
+def _unpacked(
+    table: Kept, empty: KeptRows, now: datetime, layout: pa.Schema, block: bytes
+) -> list[pa.RecordBatch]:
+    # A value may be repeated in another block.
+    rows = LocalRunner([pickle.loads(block)], empty, now).frame(replace(table, repeats_only=False))
+    return _to_arrow(rows).cast(layout).to_batches()

@@ -1,0 +1,88 @@
+"""When a session starts and stops, and what is said when it cannot."""
+
+import importlib.util
+
+import pytest
+
+from lake_assets.config.project import EngineSettings
+from lake_assets.engines.spark.engine import SparkEngine
+from lake_assets.engines.spark.session import session_for, spark_config, stop_session
+from lake_assets.errors import ConfigError, ServiceError
+
+pytestmark = pytest.mark.xdist_group("spark")
+HERE = {"type": "spark", "master": "local[1]"}
+
+
+@pytest.fixture
+def waiting(box):
+    stop_session()
+    box.configure(engine=HERE)
+    box.feed("a")
+    box.drop("a/1.csv", "id,name\n1,x\n")
+    return box
+
+
+def test_a_run_starts_spark_through_dagster_and_stops_it(waiting, spark_home, monkeypatch):
+    from dagster_pyspark import resources
+    from pyspark import SparkContext
+
+    started, start = [], resources.spark_session_from_config
+    monkeypatch.setattr(
+        resources,
+        "spark_session_from_config",
+        lambda config: started.append(config) or start(config),
+    )
+    waiting.lake("run")
+    assert waiting.rows("a", "id", "name") == [(1, "x")]
+    assert SparkContext._active_spark_context is None
+    waiting.drop("a/same-bytes.csv", "id,name\n1,x\n")
+    waiting.lake("run")
+    assert [config["spark.master"] for config in started] == ["local[1]"]
+
+
+def test_a_programs_own_session_is_used_if_it_fits_and_is_left_running(spark_home):
+    from pyspark.sql import SparkSession
+
+    stop_session()
+    settings = EngineSettings(**HERE)
+    with SparkSession.builder.config(map=spark_config(settings)).getOrCreate() as own:
+        assert session_for(settings).conf.get("spark.sql.ansi.enabled") == "false"
+        stop_session()
+        assert own.conf.get("spark.sql.ansi.enabled") == "true"
+        assert own.range(3).count() == 3
+        with pytest.raises(ConfigError, match=r"its spark\.master is not local\[2\]"):
+            session_for(EngineSettings(type="spark", master="local[2]"))
+
+
+def test_a_master_that_makes_no_sense(spark_home):
+    with pytest.raises(
+        ServiceError, match=r"did not start on locale: .*Could not parse Master URL"
+    ):
+        session_for(EngineSettings(type="spark", master="locale"))
+
+
+def test_without_the_extra_the_file_waits(waiting, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *more: "pyspark" not in name and find(name, *more)
+    )
+    assert "pip install 'lake-assets[spark]'" in waiting.lake("run", code=2).output
+    waiting.configure()
+    assert waiting.catch_up("a")["1.csv"].state == "loaded"
+
+
+def test_without_java(waiting, spark_home, monkeypatch, tmp_path):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(ConfigError, match="needs Java 17"):
+        waiting.catch_up("a")
+    assert "default-jre-headless" in waiting.lake("doctor", code=None).output
+
+
+def test_encryption_cannot_be_turned_off():
+    settings = EngineSettings(**HERE, config={"spark.io.encryption.enabled": "false"})
+    assert spark_config(settings)["spark.io.encryption.enabled"] == "true"
+
+
+def test_a_task_size_must_be_a_number():
+    with pytest.raises(ConfigError, match="whole number"):
+        SparkEngine(EngineSettings(**HERE, config={"spark.lake.taskBytes": "64m"}))
