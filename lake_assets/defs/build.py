@@ -40,11 +40,12 @@ def build_definitions(
         )
         for feed in feeds
     ]
+    lake = LakeResource(project_dir=str(project.root), env=env)
     own = dg.Definitions(
         assets=[asset for some in assets.values() for asset in some],
         jobs=[*jobs, *DECISION_JOBS],
         sensors=[
-            *map(feed_sensor, feeds),
+            *(feed_sensor(feed, lake, len(feeds)) for feed in feeds),
             *(broken_feed_sensor(n, e) for n, e in broken.items() if FEED_NAME.fullmatch(n)),
             lake_crashed_runs,
         ],
@@ -56,6 +57,6 @@ def build_definitions(
                 default_status=dg.DefaultScheduleStatus.RUNNING,
             )
         ],
-        resources={"lake": LakeResource(project_dir=str(project.root), env=env)},
+        resources={"lake": lake},
     )
     return dg.Definitions.merge(own, watch_definitions(project))

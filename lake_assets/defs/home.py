@@ -11,6 +11,10 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
 run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator

@@ -22,6 +22,8 @@ from lake_assets.pipeline.polling import Bookmark, glance, poll
 from lake_assets.pipeline.records import digest
 
 SETTLE_SECONDS = 2
+TICKS_PER_SECOND = 12
+"""Of all feeds together. Even an idle tick costs the daemon some tens of milliseconds."""
 FIRST_RETRY_SECONDS = 30
 LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
@@ -46,24 +48,23 @@ class Cursor:
     waiting_since: float = 0
 
 
-def feed_sensor(feed: Feed) -> dg.SensorDefinition:
-    listing_is_free = not feed.source.startswith("s3://")
+def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefinition:
+    """An idle tick takes no resource and no instance: either would open Dagster's databases."""
+    looking_is_cheap = feed.settings.source.queue or not feed.source.startswith("s3://")
 
     @dg.sensor(
         name=f"{feed.name}_files",
         job_name=job_name(feed),
         description=f"Starts a run when a file arrives for {feed.name}, or anything else waits.",
-        minimum_interval_seconds=2 if listing_is_free or feed.settings.source.queue else 30,
+        minimum_interval_seconds=max(2 if looking_is_cheap else 30, feeds // TICKS_PER_SECOND),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
-        if _is_running(context.instance, feed):
-            return dg.SensorResult(skip_reason="A run is under way.")
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = Cursor(**json.loads(context.cursor or "{}"))
         with known_failures():
             lane = _fresh_lane(lake, feed.name)
             try:
-                idle = _why_not(lane, cursor)
+                idle = _why_not(context, lane, cursor)
             except LakeError as error:  # no run will start, so nothing else would tell
                 alert_failure(lane, "run_failed", str(error))
                 raise
@@ -79,7 +80,7 @@ def _fresh_lane(lake: LakeResource, name: str) -> Lane:
     return Lane(services.project.feed(name), services)
 
 
-def _why_not(lane: Lane, cursor: Cursor) -> str | None:
+def _why_not(context: dg.SensorEvaluationContext, lane: Lane, cursor: Cursor) -> str | None:
     bookmark = Bookmark(**cursor.bookmark)
     arrivals = poll(lane, bookmark, SETTLE_SECONDS)
     cursor.bookmark = asdict(bookmark)
@@ -89,6 +90,8 @@ def _why_not(lane: Lane, cursor: Cursor) -> str | None:
     if not has_work(lane, arrivals, SETTLE_SECONDS):
         cursor.work = ""
         return "Nothing is waiting."
+    if _is_running(context.instance, lane.feed):
+        return "A run is under way."
     work = digest(lane.state.head, lane.fingerprint, new[:100], len(new))
     if work == cursor.work and time.time() < cursor.not_before:
         return "The last run left work undone; waiting before trying again."
