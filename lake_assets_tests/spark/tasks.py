@@ -26,10 +26,9 @@ def cast_to_number(text):
     return pl.Series([text]).cast(pl.Int64)
 
 
-def measure_block(job):
-    plan, block = job
-    partial = plan.measure(block)
-    return partial, [partial.rows] if partial.rows else []
+def measure_blocks(jobs):
+    partials = [plan.measure(block) for plan, block in jobs]
+    return partials, [partial.rows for partial in partials if partial.rows]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from lake_assets.schema.names import normalise
 from lake_assets_tests.quality.support import NOW, numbered, plan_for, table
 from lake_assets_tests.quality.test_cases import CASES
 from lake_assets_tests.quality.test_sql import EXPRESSIONS, QUERIES, ROW, SALES
-from lake_assets_tests.spark.tasks import measure_block
+from lake_assets_tests.spark.tasks import measure_blocks
 
 pytestmark = pytest.mark.xdist_group("spark")
 VALID = [case for case in CASES if case["expect"] != "invalid"]
@@ -39,12 +39,8 @@ def test_every_case_has_the_same_verdicts_metrics_and_rows(spark):
     plans = [plan_for(case["rules"], frame) for case, frame in zip(VALID, frames, strict=True)]
     jobs = [(plans[id], numbered(frame, id)) for id, frame in enumerate(frames)]
 
-    def measure_all(jobs):
-        partials, blocks = zip(*map(measure_block, jobs), strict=True)
-        return partials, [block for some in blocks for block in some]
-
     cluster = Cluster(spark)
-    with cluster.holding(measure_all, [jobs]) as held:
+    with cluster.holding(measure_blocks, [jobs]) as held:
         for id, (case, (plan, block)) in enumerate(zip(VALID, jobs, strict=True)):
             runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW)
             theirs = outcomes(plan, held.results[0][id], id, case, runner)

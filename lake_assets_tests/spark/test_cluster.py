@@ -129,6 +129,11 @@ def test_on_s3(box, local, on_cluster, bucket):
     assert_same_lake(box, local)
 
 
+def test_a_task_too_large_to_travel_inline(on_cluster):
+    engine = SparkEngine(EngineSettings(**on_cluster))
+    assert engine.map(len, [bytes(3 << 20), b""]) == [3 << 20, 0]
+
+
 def test_errors_arrive_as_themselves_and_without_data(on_cluster, spark_home, capfd):
     engine = SparkEngine(EngineSettings(**on_cluster))
     for error in (FileChanged("a.csv is gone."), ValuesDoNotFit("amount")):

@@ -32,10 +32,17 @@ def test_a_run_starts_spark_through_dagster_and_stops_it(waiting, spark_home, mo
         "spark_session_from_config",
         lambda config: started.append(config) or start(config),
     )
+    # Each half alone fits a type that would alter a value of the other, so both are read again.
+    values = {30_000: 2**53 + 1, 79_000: 0.5}
+    text = "id,v\n" + "".join(f"{id},{values.get(id, 1)}\n" for id in range(80_000))
+    waiting.drop("a/1.csv", text)
+    waiting.configure(engine=HERE | {"config": {"spark.lake.taskBytes": "400000"}})
     waiting.lake("run")
-    assert waiting.rows("a", "id", "name") == [(1, "x")]
+    table = waiting.delta("a")
+    assert table.height == 80_000
+    assert dict(table.filter(table["v"] != 1).select("id", "v").rows()) == values
     assert SparkContext._active_spark_context is None
-    waiting.drop("a/same-bytes.csv", "id,name\n1,x\n")
+    waiting.drop("a/same-bytes.csv", text)
     waiting.lake("run")
     assert [config["spark.master"] for config in started] == ["local[1]"]
 
