@@ -113,8 +113,11 @@ def reject(session: Session, feed: str, file: str | None, **options: Any) -> Non
 
 @decision
 @click.argument("feed")
-def retry(session: Session, feed: str, reason: str | None, **_: bool) -> None:
+@click.argument("file", required=False)
+def retry(session: Session, feed: str, file: str | None, reason: str | None, **_: bool) -> None:
     """Judge held deliveries and quarantined rows again, under today's feed file.
+
+    FILE narrows it to one, which may also be a rejected, skipped or duplicate delivery.
 
     \b
     Example:
@@ -123,7 +126,7 @@ def retry(session: Session, feed: str, reason: str | None, **_: bool) -> None:
     from lake_assets.pipeline.decide import propose_retry
 
     # Only what passes is loaded, so there is nothing to ask.
-    _decide(session, feed, propose_retry, yes=True, reason=reason)
+    _decide(session, feed, lambda lane: propose_retry(lane, file), yes=True, reason=reason)
 
 
 @decision

@@ -30,6 +30,9 @@ def query(session: Session, sql: str, warehouse: bool) -> None:
     else:
         raise ConfigError(f"{session.project.settings_file} sets no warehouse.")
     if session.json:
+        columns = [
+            f"{c}_{columns[:i].count(c)}" if c in columns[:i] else c for i, c in enumerate(columns)
+        ]
         session.emit([dict(zip(columns, map(_json_safe, row), strict=True)) for row in rows])
         return
     session.table(columns, rows[:MOST_PRINTED])
@@ -38,4 +41,6 @@ def query(session: Session, sql: str, warehouse: bool) -> None:
 
 
 def _json_safe(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.hex()
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

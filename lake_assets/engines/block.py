@@ -64,6 +64,8 @@ class Notes:
     """Bad rows that the rules saw, and so may refuse as well."""
     suspects: dict[str, str] = field(default_factory=dict)
     error: str | None = None
+    only_deletes: bool = True
+    """Known only of a file with no columns beyond the key."""
 
     def add(self, later: "Notes") -> None:
         self.filtered += later.filtered
@@ -72,6 +74,7 @@ class Notes:
         self.measured_bad += later.measured_bad
         self.suspects |= later.suspects
         self.error = self.error or later.error
+        self.only_deletes &= later.only_deletes
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,10 @@ class BlockPass:
         self.recipe = recipe
         settings, known = recipe.settings, recipe.expectation.known
         self.ignored = {name for name in read_as if recipe.ignore_added and name not in known}
-        self.columns = dict(read_as) | ({OP: "string"} if settings.load == "cdc" else {})
+        self.omitted = omitted_by_bare_deletes(settings, recipe.expectation, read_as)
+        self.columns = {**read_as, **self.omitted} | (
+            {OP: "string"} if settings.load == "cdc" else {}
+        )
         self.first_column = next(iter(read_as), None)
         self.error: str | None = None
         self._prepare_sql()
@@ -129,6 +135,11 @@ class BlockPass:
             return
         from lake_assets.quality.row_sql import RowSql
 
+        # Only names in the feed file were checked for carrying a masked column out in clear.
+        checked = {alias for column in settings.columns.values() for alias in column.aliases}
+        aliases = {
+            a: c for a, c in expectation.aliases.items() if a in checked or c not in settings.masks
+        }
         # An optional column that this file lacks is NULL to `derive` and `where`.
         typed = {**dict.fromkeys(expectation.known, "string"), **expectation.agreed}
         self.absent = {
@@ -137,9 +148,7 @@ class BlockPass:
             if name not in self.columns and name not in expressions
         }
         try:
-            self.sql = RowSql(
-                expressions, self.columns | self.absent, expectation.aliases, self.recipe.now
-            )
+            self.sql = RowSql(expressions, self.columns | self.absent, aliases, self.recipe.now)
         except DataError as error:
             self.error = f"`derive` or `where` cannot be computed: {error}"
             return
@@ -150,6 +159,12 @@ class BlockPass:
     def __call__(self, block: pl.DataFrame) -> Outcome:
         notes = {id: Notes() for id in rows_by_delivery(block)}
         block = self._read_operations(block).with_columns(self._exempt().alias(EXEMPT))
+        if self.omitted:
+            block = block.with_columns(
+                pl.lit(None, to_polars(t)).alias(n) for n, t in self.omitted.items()
+            )
+            for id in block.filter(~self._is_delete())[DELIVERY].unique():
+                notes[id].only_deletes = False
         if self.sql:
             block = self._derive_and_filter(block, notes)
         partial = self.plan.measure(block) if self.plan else None
@@ -206,6 +221,9 @@ class BlockPass:
 
     def _refuse_unplaceable(self, block: pl.DataFrame) -> pl.DataFrame:
         settings = self.recipe.settings
+        # Delta cannot tell an empty partition value from NULL.
+        texts = [name for name in settings.partition_by if self.columns.get(name) == "string"]
+        block = block.with_columns(pl.col(name).replace("", None) for name in texts)
         for column in settings.row_key:
             if column in block.columns and block[column].has_nulls():
                 block = _refuse(block, pl.col(column).is_null(), f"the key {column} is NULL")
@@ -235,12 +253,6 @@ class BlockPass:
         masked = apply_masks(block, settings.masks, recipe.mask_key).with_columns(
             _by_delivery(ids, recipe.files, pl.String()).alias(FILE),
             _by_delivery(ids, recipe.loaded_at, TIMESTAMP).alias(LOADED_AT),
-            # Delta cannot tell an empty partition value from NULL.
-            *(
-                pl.col(name).replace("", None)
-                for name in settings.partition_by
-                if self.types.get(name) == "string"
-            ),
         )
         stored = [*self.types, DELIVERY, FILE, ROW, LOADED_AT]
         stored += [UNCHANGED] if UNCHANGED in block.columns else []
@@ -289,6 +301,20 @@ class Passes:
         if (types := tuple(read_as.items())) not in self._built:
             self._built[types] = BlockPass(self._recipe, read_as)
         return self._built[types]
+
+
+def omitted_by_bare_deletes(
+    settings: FeedSettings, expectation: Expectation, read_as: Mapping[str, str]
+) -> dict[str, str]:
+    """A JSON file of nothing but deletes names no other columns, and has dropped none."""
+    bare = settings.load == "cdc" and {OP, *settings.key} <= read_as.keys() <= {
+        OP,
+        *settings.key,
+        settings.order_by,
+    }
+    typed = {**expectation.agreed, **expectation.declared}
+    named = sorted(expectation.known - read_as.keys() - settings.derive.keys()) if bare else ()
+    return {name: typed.get(name, "string") for name in named}
 
 
 def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
 import polars as pl
@@ -66,6 +66,7 @@ class Keys:
     table: TableWriter
     key: Sequence[str]
     files: Sequence[DataFile]
+    _read: dict[str, pl.DataFrame] = field(default_factory=dict)
 
     def near(self, files: Sequence[DataFile]) -> list[DataFile]:
         return [file for file in files if self._near(file)]
@@ -75,7 +76,7 @@ class Keys:
         if not (near := self._near(file)):
             return None
         own = self.table.read(file, self.key)
-        found = pl.concat([_matching(own, self.table.read(f, self.key), self.key) for f in near])
+        found = pl.concat([_matching(own, self._keys_in(f), self.key) for f in near])
         return found if found.height else None
 
     def remove_from(self, file: DataFile) -> list[DataFile] | None:
@@ -90,6 +91,11 @@ class Keys:
         if (found := self.found_in(file)) is None:
             return []
         return self.table.write(_matching(self.table.read(file), found, self.key))
+
+    def _keys_in(self, staged: DataFile) -> pl.DataFrame:
+        if staged.name not in self._read:
+            self._read[staged.name] = self.table.read(staged, self.key)
+        return self._read[staged.name]
 
     def _near(self, file: DataFile) -> list[DataFile]:
         return [f for f in self.files if file.may_overlap(_key_bounds(f.bounds, self.key))]

@@ -15,6 +15,8 @@ from lake_assets.schema.names import DELIVERY
 from lake_assets.services.storage import Store
 
 LONGEST_BOUND = 200
+FEW_COLUMNS = 3
+LARGE_REMOTE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,10 @@ def read(
     path = store.local_path(file.name)
     try:
         rows = pl.scan_parquet(
-            path or store.read(file.name), n_rows=first, glob=False, hive_partitioning=False
+            path or _fetched(store, file, columns),
+            n_rows=first,
+            glob=False,
+            hive_partitioning=False,
         )
         if columns is None:
             return rows.collect()
@@ -97,6 +102,22 @@ def read(
         raise FileChanged(f"{store.url(file.name)} is gone.") from None
     except (OSError, pl.exceptions.PolarsError):
         raise ServiceError(f"{store.url(file.name)} cannot be read as Parquet.") from None
+
+
+def _fetched(store: Store, file: DataFile, columns: Mapping[str, str] | None) -> bytes:
+    """Of a large remote file, a few columns are fetched without the rest."""
+    if columns is None or len(columns) > FEW_COLUMNS or file.size < LARGE_REMOTE_BYTES:
+        return store.read(file.name)
+    import pyarrow.parquet
+
+    with store.open(file.name) as stream:
+        source = pyarrow.parquet.ParquetFile(stream)
+        names = source.schema_arrow.names
+        narrow = source.read([name for name in columns if name in names] or names[:1])
+    pyarrow.parquet.write_table(
+        narrow, buffer := io.BytesIO(), compression="none", use_dictionary=False
+    )
+    return buffer.getvalue()
 
 
 def read_all(store: Store, files: Sequence[DataFile], columns: Mapping[str, str]) -> pl.DataFrame:

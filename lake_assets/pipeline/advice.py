@@ -4,6 +4,7 @@ import shlex
 
 from lake_assets.config.loading import Feed
 from lake_assets.pipeline.records import Delivery
+from lake_assets.pipeline.state import State
 from lake_assets.schema.drift import suggest_renames
 
 
@@ -20,14 +21,38 @@ def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
     return shlex.join(["lake", verb, feed.name, *words])
 
 
+def copies_of(state: State, original: Delivery) -> list[Delivery]:
+    copies = [d for d in state.having("duplicate") if d.related == original.id]
+    return [d for d in copies if d.file != original.file and state.latest[d.path] is d]
+
+
+def orphaned(feed: Feed, copy: Delivery, original: Delivery) -> str:
+    return (
+        f"{copy.file} stays unloaded, as a copy of the {original.file} whose rows leave. "
+        f"If it is a delivery of its own: {command('retry', feed, copy)}"
+    )
+
+
+def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
+    """However unlike the names, a masked column's values may be in a column that is new."""
+    added = [change.column for change in delivery.changes if change.change == "added"]
+    dropped = [change.column for change in delivery.changes if change.change == "dropped"]
+    masked = [column for column in dropped if column in feed.settings.masks]
+    return {added[0] if len(added) == 1 else "NEW": masked[0]} if added and masked else {}
+
+
 def next_steps(feed: Feed, delivery: Delivery) -> list[str]:
+    if delivery.state not in ("held", "rejected") and not delivery.quarantined:
+        return []
     retry = f"after editing {feed.label}: lake retry {feed.name}"
-    if delivery.state == "loaded" and delivery.quarantined:
+    if delivery.state == "loaded":
         return [f"To see the rows: {command('show', feed, delivery)}", f"To replay them, {retry}"]
+    if delivery.state == "rejected":
+        return [f"To judge it after all: {command('retry', feed, delivery)}"]
     if delivery.state != "held":
         return []
     steps = []
-    if renames := suggest_renames(delivery.changes):
+    if renames := suggest_renames(delivery.changes) or _masked_renames(feed, delivery):
         options = [word for new, old in renames.items() for word in ("--rename", f"{new}={old}")]
         steps.append(f"If it is a rename: {command('approve', feed, delivery, *options)}")
     if any(reason.kind == "quality" for reason in delivery.reasons):

@@ -1,6 +1,7 @@
 """What lies in a feed's source, and which of it the ledger has not seen."""
 
 import fnmatch
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,15 +12,15 @@ from typing import NamedTuple
 from lake_assets.config.feed import FeedSettings
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery, digest
+from lake_assets.pipeline.state import State
 from lake_assets.schema.names import natural_key
 from lake_assets.services.storage import Store, StoredFile
 
 MARKER = "_SUCCESS"
-_IGNORED = re.compile(
-    r"(^|/)(\.|~\$|_(?![^/]*=[^/]*/))"
-    r"|(\.(te?mp|part|partial|filepart|crdownload|download|uploading|swp|lock)|~|_\$folder\$)$"
-    r"|(^|/)(thumbs\.db|desktop\.ini)$",
-    re.IGNORECASE,
+_HIDDEN = re.compile(r"/(?:\.|~\$|_(?![^/]*=[^/]*/)|(?:thumbs\.db|desktop\.ini)$)")
+_TEMPORARY = (
+    *(".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download"),
+    *(".uploading", ".swp", ".lock", "~", "_$folder$"),
 )
 _JOB_OUTPUT = re.compile(r"part-\d{5}")
 _DMS_SNAPSHOT = re.compile(r"LOAD[0-9A-F]{8}\b", re.IGNORECASE)
@@ -40,7 +41,16 @@ class Arrival(NamedTuple):
         return self.apart, self.file
 
     def is_version(self, delivery: Delivery | None) -> bool:
-        return delivery is not None and (delivery.size, delivery.etag) == (self.size, self.etag)
+        if delivery is None or (delivery.etag == self.etag and delivery.size == self.size):
+            return delivery is not None
+        # What is left of a folder whose archiving was cut short.
+        return (
+            bool(self.parts) and delivery.state == "loaded" and {*self.parts} <= {*delivery.parts}
+        )
+
+    @property
+    def stored_files(self) -> tuple[StoredFile, ...]:
+        return self.parts or (StoredFile(*self[:4]),)
 
 
 @dataclass
@@ -76,10 +86,17 @@ def wanted(lane: Lane, apart: bool, files: Iterable[StoredFile]) -> Iterator[Sto
     pattern = re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
     for file in files:
         name = file.name
-        if _IGNORED.search(name) or name.startswith(inside):
+        if name.startswith(inside) or _is_ignored(name):
             continue
+        if not name.isascii() and (spelled := os.fsencode(name).decode(errors="replace")) != name:
+            file = file._replace(name=spelled)  # so that the ledger can hold it, and say why
         if not globs or pattern.match(basename(name)) or pattern.match(name):
             yield file
+
+
+def _is_ignored(name: str) -> bool:
+    folded = name.lower()
+    return folded.endswith(_TEMPORARY) or bool(_HIDDEN.search(f"/{folded}"))
 
 
 def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listing:
@@ -96,23 +113,31 @@ def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listi
         return Listing([Arrival(*file, apart) for file in candidates], [])
     taken_singly = {dirname(d.file) for d in known if d.apart == apart and not d.parts}
     by_folder: dict[str, list[StoredFile]] = {}
+    # A job's output replaces a table as a whole, partitions and all.
+    swaps = lane.settings.load == "replace"
+    at_root = swaps and all(_JOB_OUTPUT.match(basename(file.name)) for file in candidates)
     for file in candidates:
-        by_folder.setdefault(dirname(file.name), []).append(file)
+        folder = dirname(file.name)
+        if swaps:
+            folder = next((f for f in ancestors(folder) if f in closed and (f or at_root)), folder)
+        by_folder.setdefault(folder, []).append(file)
     listing = Listing([], [])
     for folder, parts in by_folder.items():
-        whole = folder and folder not in taken_singly
-        if whole and not closed.isdisjoint(_ancestors(folder)):
+        whole = (folder or at_root) and folder not in taken_singly
+        if whole and not closed.isdisjoint(ancestors(folder)):
             size, modified = sum(p.size for p in parts), max(p.modified for p in parts)
             etag = digest(*(part[:3] for part in parts))
-            listing.arrivals.append(Arrival(folder, size, etag, modified, apart, tuple(parts)))
+            listing.arrivals.append(
+                Arrival(folder or ".", size, etag, modified, apart, tuple(parts))
+            )
         elif whole and (waits or any(_JOB_OUTPUT.match(basename(p.name)) for p in parts)):
-            listing.open_folders.append(folder)
+            listing.open_folders.append(folder or ".")
         else:
             listing.arrivals += [Arrival(*part, apart) for part in parts]
     return listing
 
 
-def _ancestors(folder: str) -> Iterator[str]:
+def ancestors(folder: str) -> Iterator[str]:
     """The folder, and those above it that it is only a partition of."""
     yield folder
     while "=" in basename(folder):
@@ -121,8 +146,8 @@ def _ancestors(folder: str) -> Iterator[str]:
 
 def unseen(lane: Lane, arrivals: Iterable[Arrival], settle: float = 0) -> list[Arrival]:
     """In source order. With `settle`, a local file must have been still for so many seconds."""
-    latest = lane.state.latest_by_path()
-    new = [arrival for arrival in arrivals if not arrival.is_version(latest.get(arrival.path))]
+    latest = lane.state.latest
+    new = [a for a in arrivals if not a.is_version(latest.get((a.apart, a.file)))]
     new.sort(key=lambda arrival: place_of(lane.settings, arrival))
     if not settle or not source_of(lane, False).local_path(""):
         return new
@@ -152,3 +177,12 @@ def identity_of(settings: FeedSettings, arrival: Arrival | Delivery) -> tuple[ob
     if pattern and (found := re.search(pattern, arrival.file)):
         return arrival.apart, found.groups() or found[0], "captured"
     return arrival.path
+
+
+def versions_of(
+    settings: FeedSettings, state: State, some: Sequence[Arrival | Delivery]
+) -> list[Delivery]:
+    """The recorded deliveries that share an identity with one of `some`, oldest first."""
+    identities, names = {identity_of(settings, each) for each in some}, {e.file for e in some}
+    near = (d for d in state.deliveries.values() if settings.source.identity or d.file in names)
+    return [delivery for delivery in near if identity_of(settings, delivery) in identities]

@@ -13,11 +13,12 @@ from lake_assets.pipeline import advice
 from lake_assets.pipeline.examine import (
     declared_columns,
     examine,
-    expectation_of,
     file_facts,
     files_at,
+    has_commas,
     unreadable,
 )
+from lake_assets.pipeline.intake import MISNAMED
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import Original, find_original, in_parallel
 from lake_assets.pipeline.reasons import Waivers, judge_quality, privacy_reasons, schema_reasons
@@ -30,13 +31,22 @@ from lake_assets.schema.drift import Change, drift
 from lake_assets.schema.names import DELIVERY
 
 GONE = "the file was gone before it could be read. It will be picked up if it comes back"
+BAD_NAME = "its name is not UTF-8. Rename the file, and then reject this delivery"
 
 
 class Batch:
-    def __init__(self, lane: Lane, state: State, as_text: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        lane: Lane,
+        state: State,
+        deliveries: Sequence[Delivery],
+        as_text: frozenset[str] = frozenset(),
+    ) -> None:
         """`as_text` names columns that only text can widen."""
         self.lane = lane
         self.state = state
+        self._deliveries = deliveries
+        self._as_text = as_text
         self.entry = Entry()
         self.exam = Examination({})
         self.refused: list[pl.DataFrame] = []
@@ -44,43 +54,35 @@ class Batch:
         """Deliveries as the entry leaves them."""
         self.passed: set[int] = set()
         self.shape = state.shape
-        self._standing = Standing(lane.settings, state)
+        self._standing = Standing(lane.settings, state, deliveries)
         self._declared = declared_columns(lane.settings)
-        self._expectation = expectation_of(
-            lane.settings, state.shape.agreed, state.renames, as_text
-        )
         self._alerted = set(state.alerted)
         self._observed = dict(state.observed)
         self._originals: dict[int, Original] = {}
 
-    def read(self, deliveries: Sequence[Delivery]) -> None:
-        needed = [d for d in deliveries if not self._standing.duplicate_of(d)]
+    def read(self) -> None:
+        needed = [d for d in self._deliveries if not self._standing.duplicate_of(d)]
         source = self.lane.services.store(self.lane.feed.source)
         found = in_parallel(source, partial(find_original, self.lane), needed)
         self._originals = {d.id: raw for d, raw in zip(needed, found, strict=True) if raw}
-        self.exam = examine(
-            self.lane, self.state, self._originals, self._expectation, self.entry.time
-        )
-        self.exam.findings |= {
-            d.id: unreadable(GONE) for d in needed if d.id not in self._originals
-        }
+        self.exam = examine(self.lane, self.state, self._originals, self._as_text, self.entry.time)
+        for lost in (delivery for delivery in needed if delivery.id not in self._originals):
+            self.exam.findings[lost.id] = unreadable(BAD_NAME if lost.sha256 == MISNAMED else GONE)
 
-    def judge(self, deliveries: Sequence[Delivery]) -> Entry:
+    def judge(self) -> Entry:
         """Stops where the rest must wait, or must be read again under a changed schema."""
-        for delivery in deliveries:
+        for delivery in self._deliveries:
             findings = self.exam.findings.get(delivery.id)
             if delivery.id in self.judged:
                 continue
             if twin := self._standing.duplicate_of(delivery):
                 self._record(replace(delivery, state="duplicate", related=twin.id, reasons=()))
                 self._notify("duplicate", delivery, [f"It has the same bytes as {twin.file}."])
-            elif (
-                findings is None
-                or self._is_stale(findings)
-                or (
-                    self._judge_one(delivery, findings).state == "held" and self.lane.settings.keyed
-                )
-            ):
+                continue
+            if findings is None or self._is_stale(findings):
+                break
+            judged = self._judge_one(delivery, findings)
+            if judged.state == "held" and self.lane.settings.keyed and not judged.again:
                 break
         self.entry.deliveries = list(self.judged.values())
         if self.shape != self.state.shape:
@@ -90,6 +92,8 @@ class Batch:
     def _is_stale(self, findings: Findings) -> bool:
         if self.shape.agreed == self.state.shape.agreed:
             return False
+        if has_commas(self.shape) != has_commas(self.state.shape):
+            return True
         types = {column.name: column.type for column in self.shape.agreed} | {OP: "string"}
         read_as = findings.reading.read_as
         return not read_as or any(types.get(name) != kind for name, kind in read_as.items())
@@ -101,7 +105,7 @@ class Batch:
             if reading.unreadable == GONE and not delivery.again:
                 delivery = replace(delivery, etag="", sha256="")
             return self._hold(delivery, [Reason("unreadable", reading.unreadable, final=True)])
-        delivery = replace(delivery, rows=reading.rows)
+        delivery = replace(delivery, rows=reading.rows, judged=self.state.head + 1)
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")
             accepted = waivers.cover(empty) or delivery.again
@@ -116,19 +120,17 @@ class Batch:
                 self.entry.crawls.append(crawl)
         privacy = list(privacy_reasons(feed, findings))
         evaluation = None if privacy else self.evaluate(delivery, findings)
-        if evaluation:
-            delivery = replace(delivery, judged=self.state.head + 1)
         quality = judge_quality(feed, findings, evaluation, waivers)
         rows = reading.rows - findings.notes.filtered - quality.quarantined
         reasons = [
-            *schema_reasons(feed, delivery, findings, changes),
+            *schema_reasons(feed, self.shape, delivery, findings, changes),
             *privacy,
             *quality.reasons,
             *self._standing.reasons(delivery, rows),
         ]
         if standing := [reason for reason in reasons if not waivers.cover(reason)]:
             return self._hold(delivery, standing)
-        self.shape = shape_after(feed, self.shape, self._declared, arrived, findings)
+        self.shape = shape_after(feed, self.shape, self._declared, arrived, findings, self._as_text)
         if quality.refused is not None:
             self.refused.append(
                 quality.refused.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
@@ -208,6 +210,8 @@ class Batch:
                 self.entry.retired.append(id)
                 self.entry.observed.pop(id, None)
                 self.passed.discard(id)
+                for copy in advice.copies_of(self.state, old) if not delivery.snapshot else ():
+                    self._notify("duplicate", copy, [advice.orphaned(self.lane.feed, copy, old)])
             if old.state in ("loaded", "held", "pending"):
                 self._supersede(old, delivery)
         if changes := self._unreported(delivery):
@@ -234,9 +238,7 @@ class Batch:
         return delivery
 
     def _supersede(self, old: Delivery, new: Delivery) -> None:
-        self.judged[old.id] = replace(
-            old, state="superseded", related=new.id, reasons=(), again=None
-        )
+        self.judged[old.id] = old.superseded_by(new.id)
         self._standing.record(self.judged[old.id])
 
     def _unreported(self, delivery: Delivery) -> list[Change]:

@@ -21,12 +21,16 @@ class Crashes:
         self._leased = leased
         self._counts: dict[str, int] = json.loads(lane.notes.get("crashes", "{}"))
         self._causes: dict[int, str] = {}
+        self._at_once: int | None = None
+        """Halved after each error, until its file stands alone."""
         if leased and (reading := lane.notes.get("reading")):
             self._count(json.loads(reading))
 
     def together(self, deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
         """The first of them that may be read at once: a suspect is read alone."""
-        suspect = next((i for i, d in enumerate(deliveries) if str(d.id) in self._counts), None)
+        deliveries = deliveries[: self._at_once]
+        suspects = {*map(int, self._counts), *self._causes}
+        suspect = next((i for i, d in enumerate(deliveries) if d.id in suspects), None)
         return deliveries if suspect is None else deliveries[: suspect or 1]
 
     def verdict(self, delivery: Delivery) -> str | None:
@@ -48,7 +52,7 @@ class Crashes:
 
     def blame(self, deliveries: Sequence[Delivery], error: BaseException) -> None:
         """For an error that left the process alive. Its text may quote data, so it is dropped."""
-        self._count([delivery.id for delivery in deliveries])
+        self._at_once = len(deliveries) // 2 or None
         if len(deliveries) == 1:
             self._causes[deliveries[0].id] = f"the engine failed on it: {where_raised(error)}"
 

@@ -47,6 +47,7 @@ def curate(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> None:
 
 def _commit_next_batch(lane: Lane, crashes: Crashes) -> bool:
     place_files(lane)
+    require_same_meaning(lane.feed, lane.state)  # a rebuild under a newer feed file may have begun
     deliveries = crashes.together(_capped(queue(lane.settings, lane.state)))
     if not deliveries:
         return False
@@ -60,15 +61,15 @@ def _commit_next_batch(lane: Lane, crashes: Crashes) -> bool:
 
 
 def _draft(lane: Lane, deliveries: Sequence[Delivery], crashes: Crashes) -> Entry | None:
-    """None if the deliveries must be read again, one at a time."""
+    """None if the deliveries must be read again, fewer at a time."""
     as_text: frozenset[str] = frozenset()
     while True:
-        batch = Batch(lane, lane.state, as_text)
+        batch = Batch(lane, lane.state, deliveries, as_text)
         if cause := crashes.verdict(deliveries[0]):
             batch.exam.findings[deliveries[0].id] = unreadable(cause)
         elif not _read(batch, deliveries, crashes):
             return None
-        if not batch.judge(deliveries).deliveries:
+        if not batch.judge().deliveries:
             raise FileChanged(f"{deliveries[0].file} changed while it was read.")
         try:
             settle_batch(batch)
@@ -81,8 +82,8 @@ def _draft(lane: Lane, deliveries: Sequence[Delivery], crashes: Crashes) -> Entr
 def _read(batch: Batch, deliveries: Sequence[Delivery], crashes: Crashes) -> bool:
     try:
         with crashes.reading(deliveries):
-            batch.read(deliveries)
-    except (ServiceError, ConfigError):
+            batch.read()
+    except (ServiceError, ConfigError, ImportError):
         raise
     except OSError as error:
         raise ServiceError(f"Reading {batch.lane.feed.source} failed: {error.strerror}.") from None
@@ -121,9 +122,9 @@ def rehearse(lane: Lane, state: State, arrivals: Sequence[Arrival] = ()) -> Stat
     state.apply(Entry(deliveries=as_deliveries(lane, hashed)))
     with lane.scratch():
         while deliveries := _capped(queue(lane.settings, state)):
-            batch = Batch(lane, state)
-            batch.read(deliveries)
-            if not (entry := batch.judge(deliveries)).deliveries:
+            batch = Batch(lane, state, deliveries)
+            batch.read()
+            if not (entry := batch.judge()).deliveries:
                 break
             state.apply(replace(entry, notices=[]))
     return state

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from lake_assets.errors import ConfigError, DataError, did_you_mean
 from lake_assets.pipeline import advice
-from lake_assets.pipeline.arrival import list_source, place_of, unseen
+from lake_assets.pipeline.arrival import list_source, place_of, source_of, unseen
 from lake_assets.pipeline.curate import rehearse
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.placing import place_files
-from lake_assets.pipeline.raw import find_original
+from lake_assets.pipeline.raw import find_original, sha256_of
 from lake_assets.pipeline.reasons import rule_reason
 from lake_assets.pipeline.records import Approval, Decision, Delivery, DeliveryState, Entry, now
 from lake_assets.pipeline.staging import rewrite_loaded_files
@@ -35,10 +36,10 @@ def carry_out(lane: Lane, proposal: Proposal, by: str, reason: str | None) -> No
     decided = [replace(d, decisions=(*d.decisions, decision)) for d in proposal.entry.deliveries]
 
     def commit() -> None:
+        place_files(lane)  # which may take in new entries, so it goes before the check
         moved = any(lane.state.deliveries.get(d.id) != before.get(d.id) for d in decided)
         if moved or (proposal.whole_feed and lane.state.head != shown_at):
             raise DataError(f"{lane.name} changed in the meantime, so nothing was done. Try again.")
-        place_files(lane)
         entry = replace(
             proposal.entry,
             time=now(),
@@ -199,19 +200,31 @@ def propose_rejection(lane: Lane, file: str | None) -> Proposal:
     )
 
 
-def propose_retry(lane: Lane) -> Proposal:
-    held = find(lane, None, "held")
-    partly = [delivery for delivery in find(lane, None, "loaded") if delivery.quarantined]
-    again = [replace(d, state="pending") for d in held] + [
-        replace(d, again="retry") for d in partly
+def propose_retry(lane: Lane, file: str | None = None) -> Proposal:
+    """A file that is named may also be one that was rejected, skipped or taken for a duplicate."""
+    given_up: tuple[DeliveryState, ...] = ("rejected", "skipped", "duplicate") if file else ()
+    chosen = find(lane, file, "held", "loaded", *given_up)
+    held = [delivery for delivery in chosen if delivery.state != "loaded"]
+    partly = [
+        delivery for delivery in chosen if delivery.state == "loaded" and delivery.quarantined
     ]
+    again = [_pending_again(lane, d) for d in held] + [replace(d, again="retry") for d in partly]
     lines = [f"{d.file} will be judged again." for d in held]
     lines += [f"{d.file}: {d.quarantined:,} quarantined rows will be judged again." for d in partly]
     return Proposal("retry", Entry(deliveries=again), lines)
 
 
+def _pending_again(lane: Lane, delivery: Delivery) -> Delivery:
+    if delivery.state == "held":
+        return replace(delivery, state="pending")
+    original = find_original(lane, delivery)
+    if not (sha256 := original and sha256_of(*original)):
+        raise DataError(f"{delivery.file} has changed or gone, so it cannot be judged again.")
+    return replace(delivery, state="pending", sha256=sha256, reasons=(), related=0, approval=None)
+
+
 def propose_skip(lane: Lane, before: str) -> Proposal:
-    """Skipped files are not read, so years of them cost only their listing."""
+    """Files in S3 are not read. Local ones are hashed, since a touch would make them look new."""
     settings, arrivals = lane.settings, list_source(lane).arrivals
     limit = next((place_of(settings, a) for a in arrivals if a.file == before), None)
 
@@ -220,12 +233,13 @@ def propose_skip(lane: Lane, before: str) -> Proposal:
 
     waiting = [d for d in lane.state.having("held", "pending") if is_earlier(d.file, d.place)]
     skipped = [replace(delivery, state="skipped", reasons=(), again=None) for delivery in waiting]
-    latest = lane.state.latest_by_path()
+    latest, source = lane.state.latest, source_of(lane, False)
     new = [(a, place_of(settings, a)) for a in unseen(lane, arrivals) if a.path not in latest]
     new = [(arrival, place) for arrival, place in new if is_earlier(arrival.file, place)]
     for id, (arrival, place) in enumerate(new, len(lane.state.deliveries) + 1):
+        sha256 = (source.local_path("") and sha256_of(source, arrival.stored_files)) or ""
         skipped.append(
-            Delivery(id=id, sha256="", place=place, state="skipped", **arrival._asdict())
+            Delivery(id=id, sha256=sha256, place=place, state="skipped", **arrival._asdict())
         )
     lines = [f"{len(skipped):,} files before {before} will never load."]
     return Proposal("skip", Entry(deliveries=skipped), lines, whole_feed=True)
@@ -242,16 +256,19 @@ def propose_unload(lane: Lane, file: str) -> Proposal:
     ]
     for old, original in zip(displaced, map(partial(find_original, lane), displaced), strict=True):
         if original:
-            entry.deliveries.append(restored(lane, old))
+            entry.deliveries.append(restored(lane, old, "restore"))
             lines.append(f"{old.file}, which it had replaced, will load again.")
         else:
             lines.append(f"The version of {old.file} that it replaced is gone, and cannot return.")
+    lines += [
+        advice.orphaned(lane.feed, d, delivery) for d in advice.copies_of(lane.state, delivery)
+    ]
     if len(lane.state.having("loaded")) == 1:
-        entry.shape = replace(lane.state.shape, agreed=())
+        entry.shape = replace(lane.state.shape, agreed=(), earlier={})
     return Proposal("unload", entry, lines, whole_feed=True)
 
 
-def restored(lane: Lane, delivery: Delivery) -> Delivery:
+def restored(lane: Lane, delivery: Delivery, occasion: Literal["rebuild", "restore"]) -> Delivery:
     """To be loaded again from its original. The rules that it passed then are not asked again."""
     results = (
         lane.log.entry(delivery.judged).results.get(delivery.id, []) if delivery.judged else []
@@ -261,5 +278,5 @@ def restored(lane: Lane, delivery: Delivery) -> Delivery:
     ]
     waived = dict.fromkeys([*(delivery.approval.waived if delivery.approval else ()), *passed])
     return replace(
-        delivery, state="pending", again="rebuild", related=0, approval=Approval("", tuple(waived))
+        delivery, state="pending", again=occasion, related=0, approval=Approval("", tuple(waived))
     )

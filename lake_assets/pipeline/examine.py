@@ -5,20 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import takewhile
 
 from lake_assets.config.feed import OP, FeedSettings
-from lake_assets.engines.block import Recipe
+from lake_assets.engines.block import Recipe, omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, Findings
 from lake_assets.errors import FileChanged
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import Original, in_parallel, is_unchanged
-from lake_assets.pipeline.records import Delivery
+from lake_assets.pipeline.records import Delivery, Shape
 from lake_assets.pipeline.references import references_of
 from lake_assets.pipeline.state import State
 from lake_assets.quality.plan import FileFacts
 from lake_assets.reading.folders import partition_values
 from lake_assets.reading.model import Expectation, Input, RawFile, Reading
 from lake_assets.schema.columns import Column
+from lake_assets.schema.types import is_nested
 from lake_assets.services.storage import Store, StoredFile
 
 FETCH_AHEAD_BYTES = 256 << 20
@@ -32,22 +34,24 @@ def declared_columns(settings: FeedSettings) -> list[Column]:
     ]
 
 
-def expectation_of(
-    settings: FeedSettings,
-    agreed: Sequence[Column],
-    renames: Mapping[str, str],
-    as_text: frozenset[str] = frozenset(),
-) -> Expectation:
+def has_commas(shape: Shape) -> bool:
+    return any(column.commas for column in shape.agreed)
+
+
+def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]) -> Expectation:
+    shape = state.shape
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     declared |= dict.fromkeys([*as_text, *([OP] if settings.load == "cdc" else [])], "string")
+    agreed = shape.earlier | {c.name: c.type for c in shape.agreed if not c.blank}
     aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
     named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
     return Expectation(
         declared=declared,
-        agreed={c.name: c.type for c in agreed if not c.blank and c.name not in declared},
-        aliases={new: aliases.get(old, old) for new, old in renames.items()} | aliases,
-        known=frozenset(filter(None, named)).union(column.name for column in agreed),
+        agreed={name: kind for name, kind in agreed.items() if name not in declared},
+        aliases={new: aliases.get(old, old) for new, old in state.renames.items()} | aliases,
+        known=frozenset(filter(None, named)).union(column.name for column in shape.agreed),
         secretive=bool(settings.masks),
+        decimal_commas=has_commas(shape),
     )
 
 
@@ -55,10 +59,11 @@ def examine(
     lane: Lane,
     state: State,
     originals: Mapping[int, Original],
-    expectation: Expectation,
+    as_text: frozenset[str],
     moment: str,
 ) -> Examination:
     """A delivery that changed while it was read has no findings."""
+    expectation = expectation_of(lane.settings, state, as_text)
     deliveries = [state.deliveries[id] for id in originals]
     recipe = Recipe(
         settings=lane.settings,
@@ -67,7 +72,9 @@ def examine(
         writer=lane.staging_writer(),
         files={delivery.id: delivery.file for delivery in deliveries},
         loaded_at={
-            d.id: datetime.fromisoformat(d.loaded_at if d.again == "rebuild" else moment)
+            d.id: datetime.fromisoformat(
+                d.loaded_at if d.again in ("rebuild", "restore") else moment
+            )
             for d in deliveries
         },
         snapshots=frozenset(delivery.id for delivery in deliveries if delivery.snapshot),
@@ -78,10 +85,29 @@ def examine(
     if lane.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
     exam = lane.engine.examine(inputs, recipe, references_of(lane)) if inputs else Examination({})
+    # The field names of a masked column are as secret as its values, so they must be in no type.
+    found = (column for findings in exam.findings.values() for column in findings.reading.columns)
+    masked = lane.settings.masks.keys() - expectation.declared.keys()
+    if nested := {c.name for c in found if c.name in masked and is_nested(c.type)}:
+        return examine(lane, state, originals, as_text | nested, moment)
     for id, (store, files) in originals.items():
-        if not is_unchanged(store, files):
+        if is_unchanged(store, files):
+            _complete_bare_deletes(lane.settings, expectation, exam.findings[id])
+        else:
             del exam.findings[id]
     return exam
+
+
+def _complete_bare_deletes(
+    settings: FeedSettings, expectation: Expectation, findings: Findings
+) -> None:
+    reading = findings.reading
+    omitted = omitted_by_bare_deletes(settings, expectation, reading.read_as)
+    if omitted and findings.notes.only_deletes:
+        blank = (Column(name, kind, blank=True) for name, kind in omitted.items())
+        findings.reading = replace(
+            reading, columns=(*reading.columns, *blank), read_as={**reading.read_as, **omitted}
+        )
 
 
 def unreadable(cause: str) -> Findings:
@@ -103,6 +129,9 @@ def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> In
         files=tuple(RawFile(f.name, f.size, partial(store.open, f.name, f.etag)) for f in files),
         settings=source,
         positions=positions,
+        optional_positions=len(
+            [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
+        ),
         partitions=partition_values(delivery.stored_files[0].name),
     )
 

@@ -22,7 +22,6 @@ from lake_assets.services.warehouse import TableLoad, Warehouse
 
 
 def load_warehouse(lane: Lane) -> None:
-    require_same_meaning(lane.feed, lane.state)
     if (warehouse := lane.services.warehouse) and lane.state.changed_at:
         lane.until_won(partial(_load, lane, warehouse))
 
@@ -32,6 +31,7 @@ def owner_of(lane: Lane) -> str:
 
 
 def _load(lane: Lane, warehouse: Warehouse) -> None:
+    require_same_meaning(lane.feed, lane.state)
     tables = [DeltaTable(lane.store, name) for name in lane.feed.tables]
     if any(table.position > lane.state.changed_at for table in tables) and lane.refresh():
         raise Conflict

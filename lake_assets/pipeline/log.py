@@ -15,6 +15,9 @@ Record = TypeVar("Record", Entry, State)
 
 # A snapshot is saved once this much would have to be replayed; a delivery counts 1, an entry 10.
 REPLAY_LIMIT = 500
+WORTH_REMEMBERING = 1000
+# A run opens a feed's log several times, and a sensor every few seconds.
+_FOLDED: dict[tuple[str, str], tuple[State, bytes, int]] = {}
 
 
 class Conflict(Exception):
@@ -27,22 +30,47 @@ class Log:
         self._feed = feed
         self._recent: dict[int, Entry] = {}
         self._replay = 0
-        snapshot = ledger.snapshot(feed)
+        self._last_body = b""
+        self._start()
+        if self.refresh() or self._key not in _FOLDED:
+            self._remember()
+
+    @property
+    def _key(self) -> tuple[str, str]:
+        return str(self._ledger), self._feed
+
+    def _start(self) -> None:
+        """From what this process folded before, if the ledger still has that very entry."""
+        if known := _FOLDED.get(self._key):
+            state, body, replay = known
+            if next(self._ledger.entries(self._feed, state.head - 1), None) == (state.head, body):
+                self.state, self._last_body, self._replay = state.copy(), body, replay
+                return
+            _FOLDED.pop(self._key, None)
+        snapshot = self._ledger.snapshot(self._feed)
         self.state = _decode(State, snapshot) if snapshot else State()
-        self.refresh()
+
+    def _remember(self) -> None:
+        if len(self.state.deliveries) > WORTH_REMEMBERING:
+            body = self._last_body or self._ledger.entry(self._feed, self.state.head)
+            _ = self.state.open, self.state.latest
+            _FOLDED[self._key] = self.state.copy(), body, self._replay
 
     def refresh(self) -> bool:
         """Takes in what other writers have committed, and says whether there was anything."""
         before = self.state.head
         for _, body in self._ledger.entries(self._feed, after=before):
-            self._apply(_decode(Entry, body))
+            self._apply(_decode(Entry, body), body)
         return self.state.head > before
 
     def commit(self, entry: Entry) -> None:
-        if not self._ledger.append(self._feed, self.state.head + 1, _encode(entry)):
+        if not all(name in self.state.files for name in entry.removed):
+            raise Conflict  # it was planned on another state, and no reader could apply it
+        if not self._ledger.append(self._feed, self.state.head + 1, body := _encode(entry)):
             raise Conflict
-        self._apply(entry)
-        if self._replay > REPLAY_LIMIT:
+        self._apply(entry, body)
+        # A larger snapshot is saved less often, so that its cost for each delivery stays the same.
+        if self._replay > REPLAY_LIMIT + len(self.state.deliveries) // 50:
             self._ledger.save_snapshot(self._feed, _encode(self.state))
             self._replay = 0
             self._recent = dict(list(self._recent.items())[-4:])
@@ -57,8 +85,9 @@ class Log:
         bodies = zip(numbers, self._ledger.entries(self._feed, after), strict=False)
         return ((number, _decode(Entry, body)) for number, (_, body) in bodies)
 
-    def _apply(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry, body: bytes) -> None:
         self.state.apply(entry)
+        self._last_body = body
         self._recent[self.state.head] = entry
         self._replay += 10 + len(entry.deliveries)
 

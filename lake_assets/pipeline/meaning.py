@@ -7,6 +7,9 @@ from lake_assets.config.loading import MASK_KEY, Feed
 from lake_assets.errors import ConfigError
 from lake_assets.pipeline.state import State
 
+PARTIAL_ROWS = "partial_rows"
+"""Some loaded rows leave out unchanged values, whatever the feed file says today."""
+
 
 def meaning_of(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
     settings = feed.settings

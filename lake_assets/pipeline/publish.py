@@ -12,7 +12,7 @@ from lake_assets.errors import ConfigError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.log import Conflict
-from lake_assets.pipeline.meaning import require_same_meaning
+from lake_assets.pipeline.meaning import PARTIAL_ROWS, require_same_meaning
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.tables import delta_mark, table_columns
 from lake_assets.schema.names import DELIVERY
@@ -81,6 +81,8 @@ def _catch_up(lane: Lane, name: str) -> DeltaTable:
         table = table.with_columns(columns)
     # If this run loses the race, the files that it wrote are left to the vacuum.
     added, leaving = _new_files(lane, name, writer, 0 if whole else table.position)
+    if table.exists and not same_layout and DeltaTable(lane.store, name).version != table.version:
+        raise Conflict  # delta-rs does not tie a change of partitions to the version that was read
     if whole:
         table.replace(state.changed_at, columns, partition_by, added)
     else:
@@ -102,7 +104,7 @@ def _new_files(
             places={d.id: (not d.snapshot, place) for place, d in enumerate(loaded)},
             columns=writer.columns,
             deletes=settings.load == "cdc",
-            partial_rows=bool(settings.source.unchanged),
+            partial_rows=PARTIAL_ROWS in lane.state.shape.meaning,
             history=table != lane.name,
         )
         rivals = ranking.rivals([file for file in log if file.entry <= after], new)

@@ -4,11 +4,13 @@ import hashlib
 import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from posixpath import dirname, join
 from typing import TypeVar
 
 from lake_assets.errors import FileChanged
-from lake_assets.pipeline.arrival import MARKER, Arrival, source_of
+from lake_assets.pipeline.arrival import MARKER, Arrival, ancestors, source_of, wanted
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 from lake_assets.services.storage import Store, StoredFile
@@ -83,33 +85,34 @@ def _archive_prefixes(delivery: Delivery) -> tuple[str, str]:
 
 
 def archivable(lane: Lane, arrivals: Sequence[Arrival]) -> list[Delivery]:
+    """A snapshot stays: after a reload, only its folder says which files are still part of it."""
     if not lane.feed.archive:
         return []
-    latest = lane.state.latest_by_path()
+    latest = lane.state.latest
     present = [latest[a.path] for a in arrivals if a.is_version(latest.get(a.path))]
-    return [delivery for delivery in present if delivery.state in ("loaded", "duplicate")]
+    return [d for d in present if d.state in ("loaded", "duplicate") and not d.snapshot]
 
 
 def archive(lane: Lane, arrivals: Sequence[Arrival]) -> None:
-    if deliveries := archivable(lane, arrivals):
-        store = lane.services.store(lane.feed.archive or "")
-        in_parallel(store, partial(_archive_one, lane, store), deliveries)
+    if not (deliveries := archivable(lane, arrivals)):
+        return
+    source, store = source_of(lane, False), lane.services.store(lane.feed.archive or "")
+    in_parallel(store, partial(_archive_one, source, store), deliveries)
+    # A marker left behind would let the next job's files load before that job has ended.
+    folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
+    for folder in {above for own in folders for above in ancestors(own)}:
+        if not next(wanted(lane, False, source.list(folder)), None):
+            source.delete([join(folder, MARKER)])
 
 
-def _archive_one(lane: Lane, store: Store, delivery: Delivery) -> None:
-    source = source_of(lane, delivery.apart)
+def _archive_one(source: Store, store: Store, delivery: Delivery) -> None:
     plain, versioned = _archive_prefixes(delivery)
-    if not _holds(store, plain, delivery):
-        taken = any(store.stat(file.name) for file in delivery.stored_files)
-        prefix = versioned if taken else plain
-        try:
-            for file in delivery.stored_files:
-                with source.open(file.name, file.etag) as stream:
-                    store.write(prefix + file.name, stream)
-        except FileChanged:
-            return
-    if delivery.parts:
-        # Without its marker, a folder that a crash leaves half removed is no new delivery.
-        source.delete([f"{delivery.file}/{MARKER}"])
-    for file in delivery.stored_files:
+    copied = any(_holds(store, prefix, delivery) for prefix in (plain, versioned))
+    prefix = versioned if any(store.stat(file.name) for file in delivery.stored_files) else plain
+    safe = list(delivery.stored_files) if copied else []
+    for file in () if copied else delivery.stored_files:
+        with suppress(FileChanged), source.open(file.name, file.etag) as stream:
+            store.write(prefix + file.name, stream)
+            safe.append(file)
+    for file in safe:
         source.delete_version(file.name, file.etag)

@@ -9,12 +9,12 @@ from lake_assets.config.feed import OP
 from lake_assets.config.loading import Feed
 from lake_assets.engines.block import missing_masked_columns
 from lake_assets.engines.engine import Findings
-from lake_assets.pipeline.records import Delivery, Reason
+from lake_assets.pipeline.records import Delivery, Reason, Shape
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.results import Evaluation
 from lake_assets.schema.drift import Change, suggest_renames
 from lake_assets.schema.names import ROW
-from lake_assets.schema.types import is_nested
+from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Waivers:
 
 
 def schema_reasons(
-    feed: Feed, delivery: Delivery, findings: Findings, changes: Sequence[Change]
+    feed: Feed, shape: Shape, delivery: Delivery, findings: Findings, changes: Sequence[Change]
 ) -> Iterator[Reason]:
     settings = feed.settings
     present = findings.reading.read_as.keys() | settings.derive.keys()
@@ -48,6 +48,13 @@ def schema_reasons(
         if column not in present:
             message = f"column {column} is missing, and the feed needs it as its `{role}`"
             yield Reason("drift", message, column, final=True)
+        else:
+            yield from _doubtful_type(feed, shape, column, role, findings)
+    for column in settings.partition_by:
+        if column not in present and column not in shape.stored:
+            yield Reason(
+                "drift", f"there is no column {column} to partition by", column, final=True
+            )
     for column in (*needed, *settings.partition_by):
         kind = findings.types.get(column, "")
         if is_nested(kind) or kind == "binary":
@@ -65,8 +72,42 @@ def schema_reasons(
         if _holds(feed, change) and not (change.change == "dropped" and change.column in needed):
             old = old_names.get(change.column)
             hint = f"; it may be {old} under a new name" if old else ""
+            if change.change == "added" and settings.masks and not old:
+                hint = "" if change.column in settings.mask else "; it would be stored unmasked"
             subject = f"{change.change} {change.column}"
             yield Reason("drift", change.describe() + hint, subject)
+
+
+def _doubtful_type(
+    feed: Feed, shape: Shape, name: str, role: str, findings: Findings
+) -> Iterator[Reason]:
+    """A guessed type must not decide which rows are one, or which is the newer."""
+    declared = feed.settings.columns.get(name)
+    column = next((column for column in findings.reading.columns if column.name == name), None)
+    if not column or column.blank or (declared and declared.type) or name in feed.settings.derive:
+        return
+    now = findings.reading.read_as[name]
+    before = next((c.type for c in shape.agreed if c.name == name and not c.blank), None)
+    if now == (before or shape.earlier.get(name)):
+        return
+    declare = f"Declare its type under `columns` in {feed.label}"
+    if before and now == "string" and (role == "order_by" or before not in INTEGER_DIGITS):
+        message = (
+            f"the `{role}` column {name} was {before}, and as text its loaded values would compare "
+            f"differently. {declare}: as {before}, so that other values make bad rows, or as "
+            f"string, and then run `lake rebuild {feed.name}`"
+        )
+        yield Reason("drift", message, f"type of {name}", final=True)
+    elif findings.reading.layout and findings.reading.layout.format == "parquet":
+        return  # the file states its types
+    elif role == "order_by" and now == "string" and not column.digits:
+        message = f"{name} was read as text, in which 9 is newer than 10. {declare}, or approve"
+        yield Reason("drift", message, f"type of {name}")
+    elif role == "key" and now in FLOATS and not before:
+        message = (
+            f"the key {name} was read as {now}, so 1.1 and 1.10 are one key. {declare}, or approve"
+        )
+        yield Reason("drift", message, f"type of {name}")
 
 
 def _holds(feed: Feed, change: Change) -> bool:
@@ -106,6 +147,10 @@ class Quality:
     """Why rows are set aside."""
 
 
+def _located(line: int, problem: str) -> str:
+    return problem if problem.startswith("line ") else f"line {line}: {problem}"
+
+
 def rule_reason(rule_text: str, message: str | None = None) -> Reason:
     return Reason("quality", f"{rule_text} failed: {message}", rule_text)
 
@@ -119,12 +164,13 @@ def judge_quality(
     causes, mendable = [], []
     if notes.bad:
         # With personal data about, a problem's text might quote it.
-        shown = [] if notes.suspects else [f"line {n}: {problem}" for n, problem in notes.examples]
+        shown = [] if notes.suspects else [_located(*example) for example in notes.examples]
         more = ["and more"] if shown and notes.bad > len(shown) else []
         detail = f" ({'; '.join(shown + more)})" if shown else ""
         causes.append(f"{notes.bad:,} bad row{'s' * (notes.bad != 1)}{detail}")
         if not quarantines:
-            reasons.append(Reason("quality", causes[0], "bad rows"))
+            message = f"{causes[0]}, which an approval would quarantine and not load"
+            reasons.append(Reason("quality", message, "bad rows"))
     for result in evaluation.results if evaluation else ():
         if result.passed or result.rule.warn_only:
             continue

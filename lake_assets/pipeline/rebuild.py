@@ -33,16 +33,20 @@ def propose_rebuild(lane: Lane) -> Proposal:
             f"{names}. Put them back, or give up their rows with `lake unload {lane.name} FILE`."
         )
     deliveries = [
-        replace(d, state="superseded") if d.id in gone else restored(lane, d) for d in loaded
+        replace(d, state="superseded") if d.id in gone else restored(lane, d, "rebuild")
+        for d in loaded
     ]
     changed = edits(lane.feed, state)
     if "source.order" in changed:
         deliveries = _placed_again(lane, deliveries + state.having("held", "pending"))
+    earlier = state.shape.earlier | {c.name: c.type for c in state.shape.agreed if not c.blank}
     entry = Entry(
         deliveries=deliveries,
         removed=list(state.files),
         retired=[delivery.id for delivery in loaded],
-        shape=Shape(meaning=meaning_today(lane.feed, state)) if state.changed_at else None,
+        shape=Shape(meaning=meaning_today(lane.feed, state), earlier=earlier)
+        if state.changed_at
+        else None,
         rewrite=bool(state.changed_at),
         purge=any(key == MASK_KEY or key.startswith("mask.") for key in changed),
     )

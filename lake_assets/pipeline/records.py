@@ -1,7 +1,7 @@
 """What the ledger stores. A change here that old ledgers cannot meet needs a new format version."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -89,7 +89,7 @@ class Delivery:
     """What it duplicates, or what superseded it."""
     approval: Approval | None = None
     decisions: tuple[Decision, ...] = ()
-    again: Literal["retry", "rebuild"] | None = None
+    again: Literal["retry", "rebuild", "restore"] | None = None
     """It has loaded, and is to be judged once more."""
 
     @property
@@ -103,6 +103,9 @@ class Delivery:
     @property
     def loaded(self) -> int:
         return self.rows - self.quarantined - self.filtered if self.state == "loaded" else 0
+
+    def superseded_by(self, id: int) -> "Delivery":
+        return replace(self, state="superseded", related=id, reasons=(), again=None)
 
     @property
     def stored_files(self) -> tuple[StoredFile, ...]:
@@ -140,6 +143,8 @@ class Shape:
     """The table's columns: derived and masked."""
     meaning: dict[str, str] = field(default_factory=dict)
     """The settings that the rows were loaded under."""
+    earlier: dict[str, str] = field(default_factory=dict)
+    """The types from before a rebuild, which its files are read as wherever they fit."""
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lake_assets.config.feed import OP
 from lake_assets.config.loading import Feed
 from lake_assets.engines.engine import Findings
-from lake_assets.pipeline.meaning import meaning_of
+from lake_assets.pipeline.meaning import PARTIAL_ROWS, meaning_of
 from lake_assets.pipeline.records import Crawl, Delivery, Shape
 from lake_assets.privacy.masks import masked_types
 from lake_assets.reading.folders import partition_values
@@ -39,16 +39,22 @@ def shape_after(
     declared: Sequence[Column],
     arrived: Sequence[Column],
     findings: Findings,
+    as_text: frozenset[str],
 ) -> Shape:
     settings = feed.settings
+    # A snapshot may lack `order_by`, but the tables need the column.
+    if (order_by := settings.order_by) and order_by not in {*settings.columns, *settings.derive}:
+        declared = [*declared, Column(order_by, "string", required=False, blank=True)]
     kept = [c for c in arrived if c.name in findings.types or c.name in settings.mask]
     agreed = evolve(shape.agreed, declared, kept, findings.reading.read_as)
     before = shape.stored if shape.agreed else {}
     derived = {
-        name: widen(before.get(name, kind), kind)
+        name: "string" if name in as_text else widen(before.get(name, kind), kind)
         for name, kind in findings.types.items()
         if name in settings.derive
     }
     stored = before | masked_types({c.name: c.type for c in agreed}, settings.masks) | derived
     loaded = [*(column.name for column in agreed if not column.blank), *settings.derive]
-    return Shape(agreed, stored, shape.meaning | meaning_of(feed, loaded))
+    meaning = shape.meaning | meaning_of(feed, loaded)
+    meaning |= {PARTIAL_ROWS: "yes"} if settings.source.unchanged else {}
+    return Shape(agreed, stored, meaning, shape.earlier)

@@ -83,8 +83,8 @@ def _account(
     for position, delivery in enumerate(batch.entry.deliveries):
         id = delivery.id
         if id in retried:
-            left_out = delivery.quarantined - loaded[id] - quarantined[id]
-            filtered = delivery.filtered + left_out
+            in_tables = batch.state.deliveries[id].loaded + loaded[id]
+            filtered = delivery.rows - in_tables - quarantined[id]
             batch.entry.deliveries[position] = replace(
                 delivery, quarantined=quarantined[id], filtered=filtered
             )

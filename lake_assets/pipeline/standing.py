@@ -1,10 +1,11 @@
 """Where a delivery stands among the others: waiting, a duplicate, a new version, or late."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from lake_assets.config.feed import FeedSettings
-from lake_assets.pipeline.arrival import identity_of
+from lake_assets.pipeline.arrival import identity_of, versions_of
 from lake_assets.pipeline.records import Delivery, Reason
 from lake_assets.pipeline.state import State
 from lake_assets.reading.folders import partition_values
@@ -12,26 +13,31 @@ from lake_assets.reading.folders import partition_values
 
 def queue(settings: FeedSettings, state: State) -> list[Delivery]:
     """What can be judged now, in source order."""
-    pending = state.having("pending")
-    retried = [delivery for delivery in state.having("loaded") if delivery.again]
-    if pending and (held := blocker(settings, state)):
-        pending = [delivery for delivery in pending if delivery.rank < held.rank]
-    return sorted(pending + retried, key=lambda delivery: delivery.rank)
+    waiting = [delivery for delivery in state.open.values() if delivery.state != "held"]
+    if state.rebuilding:  # a newcomer must meet all that had loaded before it
+        waiting = [delivery for delivery in waiting if delivery.again]
+    elif waiting and (held := blocker(settings, state)):
+        waiting = [delivery for delivery in waiting if delivery.again or delivery.rank < held.rank]
+    return sorted(waiting, key=lambda delivery: delivery.rank)
 
 
 def blocker(settings: FeedSettings, state: State) -> Delivery | None:
     """In a keyed feed, the held delivery that later ones wait behind."""
     if not settings.keyed:
         return None
-    newest = {identity_of(settings, d): d.id for d in state.having("pending")}
-    held = [d for d in state.having("held") if newest.get(identity_of(settings, d), 0) < d.id]
+    newest = {
+        identity_of(settings, d): d.id for d in sorted(state.having("pending"), key=lambda d: d.id)
+    }
+    held = [
+        d for d in state.having("held") if d.again or newest.get(identity_of(settings, d), 0) < d.id
+    ]
     return min(held, key=lambda delivery: delivery.rank, default=None)
 
 
 class Standing:
     """Kept up as a batch is judged, so that each delivery meets those before it."""
 
-    def __init__(self, settings: FeedSettings, state: State) -> None:
+    def __init__(self, settings: FeedSettings, state: State, batch: Sequence[Delivery]) -> None:
         self._settings = settings
         self._held = {delivery.id: delivery for delivery in state.having("held")}
         self._loaded: dict[int, Delivery] = {}
@@ -41,8 +47,20 @@ class Standing:
         """The highest ranked of the loaded."""
         self._last_with_rows: Delivery | None = None
         self._newest: Delivery | None = None
-        for delivery in state.having("loaded"):
-            self.record(delivery)
+        # Of a long history, only the batch's twins and versions matter, and those that came last.
+        loaded, hashes = state.having("loaded"), {delivery.sha256 for delivery in batch}
+        met = [d for d in loaded if d.sha256 in hashes] + versions_of(settings, state, batch)
+        if settings.ordered and loaded:
+            with_rows = [d for d in loaded if d.rows] or loaded
+            by_rank = attrgetter("place", "id")
+            met += [
+                max(loaded, key=by_rank),
+                max(with_rows, key=by_rank),
+                loaded[-1],
+                with_rows[-1],
+            ]
+        for id in sorted({delivery.id for delivery in met if delivery.state == "loaded"}):
+            self.record(state.deliveries[id])
 
     def record(self, delivery: Delivery) -> None:
         self._held.pop(delivery.id, None)
@@ -84,7 +102,7 @@ class Standing:
             held
             for held in self._held.values()
             if held.rank < delivery.rank
-            and (swaps_table or identity_of(self._settings, held) == identity)
+            and (swaps_table or (not held.again and identity_of(self._settings, held) == identity))
         ]
 
     def replaced_by(self, delivery: Delivery) -> list[Delivery]:

@@ -1,11 +1,14 @@
 """A feed's log, folded into how things stand now."""
 
-from dataclasses import dataclass, field, replace
+import copy
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from lake_assets.engines.files import DataFile
 from lake_assets.pipeline.records import Crawl, Delivery, DeliveryState, Entry, Shape
 
 METRICS_KEPT = 1000
+_OPEN = frozenset({"pending", "held"})
 
 
 @dataclass
@@ -30,6 +33,7 @@ class State:
         self.head += 1
         for delivery in entry.deliveries:
             self.deliveries[delivery.id] = delivery
+            self._index(delivery)
         for name in entry.removed:
             del self.files[name]
         self.files.update((file.name, file) for file in entry.added)
@@ -52,13 +56,33 @@ class State:
 
     def copy(self) -> "State":
         """For trying entries out."""
-        return replace(self, **{k: v.copy() for k, v in vars(self).items() if hasattr(v, "copy")})
+        other = copy.copy(self)
+        vars(other).update({k: v.copy() for k, v in vars(self).items() if hasattr(v, "copy")})
+        return other
 
     def having(self, *states: DeliveryState) -> list[Delivery]:
-        return [delivery for delivery in self.deliveries.values() if delivery.state in states]
+        among = self.open if _OPEN.issuperset(states) else self.deliveries
+        return [delivery for delivery in among.values() if delivery.state in states]
 
-    def latest_by_path(self) -> dict[tuple[bool, str], Delivery]:
+    # The indexes below are made when first asked for, and `apply` keeps them up.
+
+    @cached_property
+    def open(self) -> dict[int, Delivery]:
+        """What waits for a run or a person."""
+        return {id: d for id, d in self.deliveries.items() if d.state in _OPEN or d.again}
+
+    @cached_property
+    def latest(self) -> dict[tuple[bool, str], Delivery]:
+        """The last version of each path."""
         return {(delivery.apart, delivery.file): delivery for delivery in self.deliveries.values()}
+
+    def _index(self, delivery: Delivery) -> None:
+        if "open" in vars(self):
+            self.open.pop(delivery.id, None)
+            if delivery.state in _OPEN or delivery.again:
+                self.open[delivery.id] = delivery
+        if "latest" in vars(self) and self.latest.get(delivery.path, delivery).id <= delivery.id:
+            self.latest[delivery.path] = delivery
 
     @property
     def curated(self) -> list[DataFile]:

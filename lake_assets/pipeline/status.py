@@ -20,10 +20,7 @@ def feed_status(lane: Lane, state: State, listing: Listing | None = None) -> dic
             if delivery.rank > held.rank:
                 deliveries[delivery.id - 1]["waits_for"] = held.file
     if listing:
-        latest = state.latest_by_path()
-        new = [
-            a.file for a in unseen(lane, listing.arrivals) if not a.is_version(latest.get(a.path))
-        ]
+        new = [arrival.file for arrival in unseen(lane, listing.arrivals)]
         deliveries += _unrecorded(new, "the next run") + _unrecorded(
             listing.open_folders, "_SUCCESS"
         )
@@ -40,9 +37,9 @@ def delivery_status(feed: Feed, delivery: Delivery) -> dict[str, Any]:
         "quarantined": delivery.quarantined,
         "filtered": delivery.filtered,
         "loaded": delivery.loaded,
-        "reasons": [{"kind": reason.kind, "message": reason.message} for reason in reasons],
-        "changes": [change.to_json() for change in delivery.changes],
-        "why": advice.explain(delivery) if reasons else [],
+        "reasons": reasons and [{"kind": r.kind, "message": r.message} for r in reasons],
+        "changes": delivery.changes and [change.to_json() for change in delivery.changes],
+        "why": reasons and advice.explain(delivery),
         "next": advice.next_steps(feed, delivery),
     }
 

@@ -56,8 +56,8 @@ def _found_again(lane: Lane, delivery: Delivery) -> pl.DataFrame:
     state, pending = lane.state.copy(), replace(delivery, state="pending")
     state.apply(Entry(deliveries=[pending]))
     with lane.scratch():
-        batch = Batch(lane, state)
-        batch.read([pending])
+        batch = Batch(lane, state, [pending])
+        batch.read()
         if not (findings := batch.exam.findings.get(delivery.id)):
             return parquet.read_all(lane.store, [], _WHERE_AND_WHY)
         refused = NO_ROWS

@@ -9,6 +9,7 @@ import polars as pl
 from lake_assets.errors import Unreadable
 from lake_assets.reading import delimited, limits, records
 from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.folders import partition_values
 from lake_assets.reading.formats import Body, Formats
 from lake_assets.reading.model import Input
 from lake_assets.reading.streams import count_lines
@@ -26,7 +27,14 @@ def _pieces_of(source: Input, formats: Formats) -> Iterator[Chunk]:
     for file in source.files:
         try:
             for part in formats.read(file, source):
-                yield part.chunk() if isinstance(part, Body) else part
+                chunk = part.chunk() if isinstance(part, Body) else part
+                folders = partition_values(file.name) if source.partitions else {}
+                own = [
+                    pl.lit(v, pl.String).alias(k)
+                    for k, v in folders.items()
+                    if k not in chunk.names
+                ]
+                yield replace(chunk, frame=chunk.frame.with_columns(own)) if own else chunk
         except Unreadable as error:
             if len(source.files) == 1:
                 raise

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
+from lake_assets.errors import Unreadable
 from lake_assets.reading import header, limits, records
 from lake_assets.reading.header import Naming, Row
 from lake_assets.reading.model import Input
@@ -59,10 +60,12 @@ class Sniffer:
         samples = {each: _rows(text, each, count) for each in tried}
         delimiter = max(tried, key=lambda each: self._fit(samples[each][0], source))
         rows, ends = samples[delimiter]
+        if has_header:
+            self._refuse_tie({each: rows for each, (rows, _) in samples.items()}, delimiter)
         if not any(map(any, rows)):
             return Dialect(delimiter, (), 0), start
         if not has_header:
-            names = header.positional_names(source.positions, rows, settings, self._naming)
+            names = header.positional_names(source, rows, self._naming)
             return Dialect(delimiter, names, _width(len(names), rows), (), skipped), start
         at = self._header_index(rows, source)
         names = header.header_names(rows[at], rows[at + 1 :], self._naming)
@@ -72,6 +75,19 @@ class Sniffer:
         cells = tuple(rows[at][: len(names)])
         spaced = _is_spaced(text[ends[at - 1] if at else 0 : ends[at]], delimiter)
         return Dialect(delimiter, names, width, cells, lines_above, spaced), start + len(above)
+
+    def _refuse_tie(self, samples: dict[str, list[Row]], chosen: str) -> None:
+        """Two separators may each split every line evenly, and neither give more known names."""
+        evenly = {
+            delimiter: self._naming.matches(rows[0])
+            for delimiter, rows in samples.items()
+            if len(rows) > 1 and len(rows[0]) > 1
+            if all(len(row) == len(rows[0]) for row in rows if any(row))
+        }
+        tied = [each for each, matches in evenly.items() if matches == evenly.get(chosen)]
+        if len(tied) > 1:
+            both = " and ".join(map(repr, tied))
+            raise Unreadable(f"{both} could each be its separator; set source.delimiter")
 
     def _header_index(self, rows: list[Row], source: Input) -> int:
         if source.settings.skip_rows is None:
@@ -84,7 +100,10 @@ class Sniffer:
             return (2,)  # nothing but this separator
         if not header.has_header(source.settings):
             wanted = len(source.positions)
-            return (sum(len(row) in (wanted, wanted + 1) for row in rows) / len(rows),)
+            return (
+                sum(wanted - source.optional_positions <= len(row) <= wanted + 1 for row in rows)
+                / len(rows),
+            )
         at = self._header_index(rows, source)
         top, table = rows[at], [row for row in rows[at:] if any(row)]
         regular = sum(len(row) == len(top) for row in table)
@@ -100,7 +119,7 @@ class Sniffer:
                 cells = _rows(text, present[0], 1)[0][0]
                 naming = self._naming
                 is_known = not naming.known or naming.matches(cells)
-                if is_known and all(cells) and not header.looks_like_data(cells):
+                if is_known and all(cells) and not header.may_be_no_header(cells):
                     names = header.header_names(cells, [], naming)
                     dialect = Dialect(
                         present[0], names, len(names), tuple(cells), 1, _is_spaced(text, present[0])

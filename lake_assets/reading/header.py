@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.model import Expectation, Input
 from lake_assets.schema.names import normalise
 
 Row = Sequence[str]
@@ -21,6 +21,8 @@ _PERSONAL = re.compile(
     r"[^@\s]@[^@\s]+\.\w|\d{3}[- .]\d{2,3}[- .]\d{4}|\d{9}|(?:\d{4}[- ]){2}\d{4}"
 )
 _VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
+_DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
+_NAME = re.compile(r"(?!(?i:n/?a|null|none|nan|unknown|missing|tbd)$)[^\W\d]")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
 
 
@@ -92,6 +94,10 @@ def looks_like_data(row: Row) -> bool:
     )
 
 
+def may_be_no_header(row: Row) -> bool:
+    return looks_like_data(row) or any(map(_DATED_TEXT.search, row))
+
+
 def usual_width(rows: Sequence[Row]) -> int:
     widths = Counter(len(row) for row in rows if any(row))
     return max(widths, key=lambda width: (widths[width], width), default=0)
@@ -120,6 +126,10 @@ def _could_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
         return False  # only the corner is blank, as over a data frame's index
     stands_apart = index + 1 < len(rows) and not any(rows[index + 1])
     is_note = looks_like_data(row) or row[0].endswith(":") or row[0].startswith("#")
+    if (stands_apart or count < width or may_be_no_header(row)) and _names_follow(
+        rows, index, width
+    ):
+        return True
     if count >= width:
         return stands_apart and is_note and row[0] != "#"
     if any(not any(later) for later in rows[index + 1 : index + 4]) and _extent(row) < width:
@@ -127,15 +137,34 @@ def _could_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
     return count * 2 <= width or count == 1 or is_note or (len(row) < width and " " in row[0])
 
 
+def _names_follow(rows: Sequence[Row], index: int, width: int) -> bool:
+    """The next row is all words, directly above a column of nothing but numbers or dates."""
+    at = next((i for i in range(index + 1, len(rows)) if any(rows[i])), len(rows))
+    if at + 1 >= len(rows) or not any(rows[at + 1]):
+        return False
+    if (
+        filled(rows[at]) < width
+        or looks_like_data(rows[at])
+        or not all(map(_NAME.match, rows[at][:width]))
+    ):
+        return False
+    body = [row for row in rows[at + 1 :] if len(row) >= width and any(row)]
+    return bool(body) and any(all(_VALUE.fullmatch(row[c]) for row in body) for c in range(width))
+
+
 def header_names(header: Row, body: Sequence[Row], naming: Naming) -> tuple[str, ...]:
     """Raises Unreadable, quoting nothing, when the header is really a row of data."""
     recognised = naming.matches(header)
     is_foreign = naming.expectation.secretive and naming.known and not recognised
     is_data = looks_like_data(header) and recognised < 2 and not naming.matches(header[:1])
-    if is_foreign or is_data:
+    no_header = "no header; set source.header: false and declare columns"
+    if is_data:
+        raise Unreadable(f"it seems to have {no_header}")
+    if is_foreign:
         raise Unreadable(
-            "it seems to have no header; set source.header: false and declare columns"
-            + (", or list new header names under a column's `from`" if is_foreign else "")
+            f"none of the feed's columns, masked ones included, is in its first row: "
+            f"{', '.join(sorted(naming.known)[:10])}. Check the names in the feed file, or list "
+            f"new ones under a column's `from`. Or else it has {no_header}"
         )
     # Past the last name are trailing separators, unless most rows have values there.
     extents = sorted(min(_extent(row), len(header)) for row in body if any(row))
@@ -143,12 +172,15 @@ def header_names(header: Row, body: Sequence[Row], naming: Naming) -> tuple[str,
     return naming.names(header[: max(_extent(header), usual)])
 
 
-def positional_names(
-    positions: tuple[str, ...], rows: Sequence[Row], settings: ReadSettings, naming: Naming
-) -> tuple[str, ...]:
-    if not positions:
+def positional_names(source: Input, rows: Sequence[Row], naming: Naming) -> tuple[str, ...]:
+    """A file from before optional columns were added at the end may lack them."""
+    if not (positions := source.positions):
         raise Unreadable("it has no header, so declare its `columns`, in the file's order")
-    is_changes = settings.format == "dms" or _OPERATION in naming.known
-    if is_changes and _OPERATION not in positions and usual_width(rows) == len(positions) + 1:
-        return (_OPERATION, *positions)
-    return positions
+    width = usual_width(rows)
+    leading: tuple[str, ...] = ()
+    is_changes = source.settings.format == "dms" or _OPERATION in naming.known
+    if is_changes and _OPERATION not in positions:
+        marked = all(row[0] in ("I", "U", "D") for row in rows if any(row))
+        leading = (_OPERATION,) if marked or width == len(positions) + 1 else ()
+    fewest = len(positions) - source.optional_positions
+    return (*leading, *positions[: max(fewest, width - len(leading))])

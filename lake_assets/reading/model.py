@@ -30,7 +30,9 @@ class Input:
     positions: tuple[str, ...] = ()
     """Column names in order, for files without a header."""
     partitions: Mapping[str, str | None] = field(default_factory=dict)
-    """Columns from `k=v` folders, as text."""
+    """Columns from `k=v` folders, as text. The parts of a folder each go by their own."""
+    optional_positions: int = 0
+    """How many of the last `positions` a file may lack."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ class Expectation:
     """Every column name that the feed knows, typed or not."""
     secretive: bool = False
     """The feed masks something, so no message may quote any cell."""
+    decimal_commas: bool = False
+    """Earlier files had them, so `1.234` may be a whole number."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -144,7 +144,7 @@ def classify(text: pl.Series, settings: ReadSettings) -> pl.Series:
     has_time = pl.col("hour").is_not_null()
     valid = (
         pl.when(has_time)
-        .then(_instant(date, settings.timezone).is_not_null())
+        .then(_instant(date, "UTC").is_not_null())  # an hour that the clocks skip is a bad row
         .otherwise(date.is_not_null())
     )
     flags = (

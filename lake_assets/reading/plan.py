@@ -95,11 +95,12 @@ def decide(profile: Mapping[str, Evidence], rules: Rules) -> dict[str, Plan]:
             )
         except _Ambiguous as doubt:
             raise Unreadable(_ask(name, evidence, str(doubt), expectation)) from None
-    if settings.decimal is None and any(plan.cast.mark == "," for plan in plans.values()):
+    commas = expectation.decimal_commas or any(plan.cast.mark == "," for plan in plans.values())
+    if settings.decimal is None and commas:
         for name, plan in plans.items():
             marks = profile[name].flags & (f.POINT_OR_GROUP | f.POINT | f.COMMA)
             if marks == f.POINT_OR_GROUP and types.is_numeric(plan.column.type):
-                question = f"{_WHICH_MARK} (another column has decimal commas)"
+                question = f"{_WHICH_MARK} (other values have decimal commas)"
                 raise Unreadable(_ask(name, profile[name], question, expectation))
     return plans
 
@@ -139,7 +140,8 @@ def _plan(
     if declared or blank:
         kind = declared or agreed or "string"
         settled = declared == "string" and not blank
-        return Plan(Column(name, kind, blank=blank), values.cast(kind), settled, flags)
+        cast = values.cast(kind)
+        return Plan(Column(name, kind, blank=blank, commas=cast.mark == ","), cast, settled, flags)
     if native == types.VOID:
         kind = values.type_given(agreed)
         digits = kind == "string" and values.are_digits
@@ -153,7 +155,8 @@ def _plan(
         kind = wide
     hopeless = values.has_all(f.TEXT) or (agreed == "string" and not digits)
     settled = hopeless and kind == "string"
-    return Plan(Column(name, kind, digits=digits), values.cast(wide), settled, flags)
+    cast = values.cast(wide)
+    return Plan(Column(name, kind, digits=digits, commas=cast.mark == ","), cast, settled, flags)
 
 
 def _native_type(native: str, values: "_Values", agreed: str | None) -> str:

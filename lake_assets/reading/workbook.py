@@ -135,7 +135,7 @@ def _read_sheet(
         body = [row[margin:] for row in rows[at:]]
         names = header.header_names(body[0], body[1:], naming)
     else:
-        names = header.positional_names(source.positions, rows, settings, naming)
+        names = header.positional_names(source, rows, naming)
         if cells.width < len(names):
             raise Unreadable(f"its sheet has {cells.width} columns, not {len(names)}")
     texts = cells[start:end, margin:]

@@ -12,3 +12,5 @@ class Column:
     """It has held no value, so `type` is only a placeholder."""
     digits: bool = False
     """It is text, but every value is a whole number, such as `01`."""
+    commas: bool = False
+    """Its numbers have come with decimal commas."""

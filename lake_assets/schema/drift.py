@@ -83,9 +83,11 @@ def evolve(
             result[old.name] = replace(old, required=False)
         elif old.blank or old.type != read_as[old.name]:
             blank = old.blank and new.blank
-            result[old.name] = Column(old.name, read_as[old.name], old.required, blank, new.digits)
+            result[old.name] = replace(
+                new, type=read_as[old.name], required=old.required, blank=blank
+            )
         else:
-            result[old.name] = old
+            result[old.name] = replace(old, commas=True) if new.commas and not old.commas else old
     for name, new in now.items():
         required = asked[name].required if name in asked else not agreed
         result.setdefault(name, replace(new, type=read_as[name], required=required))

@@ -11,7 +11,13 @@ MAX_PRECISION = 38
 VOID = "void"
 """Stands, while a file is read, where no value has shown a type yet."""
 
-_SYNONYMS = {"integer": "int", "long": "bigint", "bool": "boolean", "varchar": "string"}
+_SYNONYMS = {
+    "integer": "int",
+    "long": "bigint",
+    "bool": "boolean",
+    "datetime": "timestamp",
+    "varchar": "string",
+}
 _DECIMAL = re.compile(r"decimal(?:\((\d+)(?:,(\d+))?\))?")
 
 

@@ -261,11 +261,11 @@ def test_a_file_that_crashes_the_process_is_read_alone_and_then_held(box, monkey
         box.drop(f"f/{name}.csv", f"id\n{name}\n")
     read, deaths = batch.Batch.read, []
 
-    def deadly(self, deliveries):
-        if any(delivery.file == "b.csv" for delivery in deliveries):
+    def deadly(self):
+        if any(delivery.file == "b.csv" for delivery in self._deliveries):
             deaths.append(dict(self.lane.notes))
             raise Death
-        read(self, deliveries)
+        read(self)
 
     monkeypatch.setattr(batch.Batch, "read", deadly)
     for _ in range(4):

@@ -199,7 +199,8 @@ def test_a_wrong_date_format_is_a_configuration_error(text):
 def test_local_times_take_the_zone():
     cells = ["2024-07-01 12:00:00", "2024-01-01 12:00", "2024-01-01 12:00:00Z"]
     assert [v.hour for v in read(table(cells), timezone="Europe/Oslo")["v"]] == [10, 11, 12]
-    assert read(table(["2024-03-31 02:30:00"]), timezone="Europe/Oslo").types["v"] == "string"
+    skipped = read(table(["2024-03-31 02:30:00"]), timezone="Europe/Oslo")
+    assert (skipped.types["v"], list(skipped["v"])) == ("timestamp", [None])
 
 
 @pytest.mark.parametrize(

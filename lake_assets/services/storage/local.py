@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +28,7 @@ class LocalStore:
     def url(self, name: str = "") -> str:
         return str(self.local_path(name))
 
+    @lru_cache(maxsize=8192)  # noqa: B019 - a store is only its root, and a Path is slow to make
     def local_path(self, name: str) -> Path:
         # An S3 key may hold `..`, and may be archived here under the same name.
         if name.startswith("/") or ".." in name.split("/"):
