@@ -46,6 +46,8 @@ def on_cluster(spark_home):
         "spark.task.maxFailures": "3",
         # So that a search of the disk would find a value that was shuffled in the clear.
         "spark.shuffle.compress": "false",
+        "spark.sql.classic.shuffleDependency.fileCleanup.enabled": "false",
+        "spark.cleaner.referenceTracking": "false",
     }
     return {"type": "spark", "master": "local-cluster[2,1,1024]", "config": config}
 

@@ -1,6 +1,7 @@
 """The DQDL cases on executors, and real Spark as the judge of the local SQL translation."""
 
 from contextlib import suppress
+from itertools import accumulate
 
 import polars as pl
 import pytest
@@ -50,6 +51,24 @@ def test_every_case_has_the_same_verdicts_metrics_and_rows(spark):
             ):
                 assert far.metrics == pytest.approx(near.metrics, nan_ok=True), case["name"]
                 assert failing(far) == failing(near), case["name"]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "repeats"),
+    [([[1, 2], [3], [4, 5]], []), ([[1, 2], [2, 3]], [2, 3]), ([[1, 5, 9], [4, 5]], [2, 5])],
+)
+def test_blocks_that_each_count_up_can_still_share_a_key(spark, blocks, repeats):
+    from lake_assets.engines.spark.cluster import Cluster
+    from lake_assets.engines.spark.runner import SparkRunner
+
+    frame = numbered(pl.DataFrame({"id": [id for block in blocks for id in block]}))
+    plan, cluster = plan_for('IsUnique "id"', frame), Cluster(spark)
+    starts = accumulate(map(len, blocks), initial=0)
+    jobs = [(plan, frame.slice(at, len(block))) for block, at in zip(blocks, starts, strict=False)]
+    with cluster.holding(measure_blocks, [jobs]) as held:
+        runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW)
+        [result] = plan.combine(held.results[0], [1], runner=runner)[1].judge().results
+    assert failing(result) == repeats
 
 
 def failing(result):

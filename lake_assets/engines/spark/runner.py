@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -21,6 +21,7 @@ from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.kept import KeptRows
 from lake_assets.quality.runner import Kept, LocalRunner, quoted
 from lake_assets.quality.sql.session import run_query
+from lake_assets.schema.names import DELIVERY, ROW
 
 # These would fail again, so they fail the rule. Anything else is the cluster's fault.
 _FAULT_OF_THE_QUERY = re.compile(
@@ -28,6 +29,13 @@ _FAULT_OF_THE_QUERY = re.compile(
     r"|UNSUPPORTED_DATA_TYPE_FOR_ARROW_CONVERSION"
     r"|\b(?:PatternSyntax|Arithmetic|NumberFormat|DateTime|DateTimeParse)Exception"
 )
+_KEY = "c0"
+_FALLS = f"""
+    select 1 from (
+        select {_KEY}, lag({_KEY}) over (partition by {DELIVERY} order by {ROW}) as previous
+        from ends
+    ) where previous >= {_KEY}"""
+_Pick = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 class SparkRunner:
@@ -40,26 +48,31 @@ class SparkRunner:
             name: nothing.frame(table) if isinstance(table, Kept) else table.clear()
             for name, table in tables.items()
         }
+        for name, table in tables.items():
+            if isinstance(table, Kept) and table.repeats_only and self._rises(table, shapes[name]):
+                return pl.DataFrame()
         # Both engines refuse the same queries, such as those that would call Java.
         columns = run_query(sql, shapes, self._now).columns
-        spark = self._cluster.spark
         with self._cluster.courier.receiving():
-            renew_log_level(spark)
-            try:
-                for name, table in tables.items():
-                    self._view(table, shapes[name]).createOrReplaceTempView(quoted(name))
-                answer = _answer(spark, sql)
-            finally:
-                for name in tables:
-                    spark.catalog.dropTempView(quoted(name))
-        return pl.DataFrame(answer.rename_columns(columns))
+            views = {name: self._view(table, shapes[name]) for name, table in tables.items()}
+            return pl.DataFrame(_answer(self._cluster.spark, sql, views).rename_columns(columns))
 
-    def _view(self, table: Kept | pl.DataFrame, shape: pl.DataFrame) -> Any:
+    def _rises(self, table: Kept, shape: pl.DataFrame) -> bool:
+        """A key that only counts up has no repeats, which the ends of its blocks can show."""
+        if shape.columns != [DELIVERY, _KEY, ROW] or not shape[_KEY].dtype.is_integer():
+            return False
+        with self._cluster.courier.receiving():
+            views = {"ends": self._view(table, shape, _ends)}
+            return not _answer(self._cluster.spark, _FALLS, views).num_rows
+
+    def _view(
+        self, table: Kept | pl.DataFrame, shape: pl.DataFrame, pick: _Pick = pl.DataFrame.clone
+    ) -> Any:
         schema = from_arrow_schema(_to_arrow(shape).schema)
         layout = to_arrow_schema(schema)
         if isinstance(table, pl.DataFrame):
             return self._cluster.spark.createDataFrame(_to_arrow(table).cast(layout), schema)
-        unpack = partial(_unpacked, table, self._empty, self._now, layout)
+        unpack = partial(_unpacked, table, pick, self._empty, self._now, layout)
         courier = self._cluster.courier
 
         def lake_rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -72,14 +85,30 @@ class SparkRunner:
         return blocks.select("pickled").mapInArrow(lake_rows, schema)
 
 
-def _answer(spark: Any, sql: str) -> pa.Table:
+def _ends(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each delivery's first and last row; or, unless the key rises between them, a row twice."""
+    key, delivery = pl.col(_KEY), pl.col(DELIVERY)
+    is_first, is_last = (delivery.ne_missing(delivery.shift(step)) for step in (1, -1))
+    rises = key.is_not_null() & (is_first | (key > key.shift()))
+    if rows.select(rises.fill_null(False).all()).item():
+        return rows.filter(is_first | is_last)
+    return rows[[0, 0]].fill_null(0)
+
+
+def _answer(spark: Any, sql: str, views: Mapping[str, Any]) -> pa.Table:
+    renew_log_level(spark)
     try:
+        for name, view in views.items():
+            view.createOrReplaceTempView(quoted(name))
         return spark.sql(sql).toArrow()
     except (Py4JError, PySparkException) as error:
         if not (fault := _FAULT_OF_THE_QUERY.search(str(error))):
             raise
         kind = error.getCondition() if isinstance(error, PySparkException) else None
         raise Unmeasurable(f"the SQL failed in Spark, with {kind or fault[0]}") from None
+    finally:
+        for name in views:
+            spark.catalog.dropTempView(quoted(name))
 
 
 def _to_arrow(frame: pl.DataFrame) -> pa.Table:
@@ -88,8 +117,8 @@ def _to_arrow(frame: pl.DataFrame) -> pa.Table:
 
 
 def _unpacked(
-    table: Kept, empty: KeptRows, now: datetime, layout: pa.Schema, block: bytes
+    table: Kept, pick: _Pick, empty: KeptRows, now: datetime, layout: pa.Schema, block: bytes
 ) -> list[pa.RecordBatch]:
     # A value may be repeated in another block.
     rows = LocalRunner([pickle.loads(block)], empty, now).frame(replace(table, repeats_only=False))
-    return _to_arrow(rows).cast(layout).to_batches()
+    return _to_arrow(pick(rows)).cast(layout).to_batches()
