@@ -38,7 +38,7 @@ class Overview:
             feed["error"] = "\n".join(filter(None, [feed.get("error"), str(error)]))
         session.emit({"feeds": self.feeds})
         for name, feed in self.feeds.items():
-            if not session.json and (feed["deliveries"] or "error" not in feed):
+            if not session.json and (feed.get("counts") or "error" not in feed):
                 _print_feed(
                     session, name, feed, None if listed is None else listed.get(name, ()), most
                 )
@@ -56,15 +56,13 @@ def _print_feed(
     most: int | None,
 ) -> None:
     deliveries = feed["deliveries"]
-    counts = Counter(delivery["state"] for delivery in deliveries)
+    counts = Counter(feed.get("counts"))
     summary = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     rows = [d for d in deliveries if listed is None or d["id"] in listed]
-    news = "nothing new; " if listed is not None and not rows and deliveries else ""
+    news = "nothing new; " if listed is not None and not rows and counts else ""
     session.say(f"{name}: {news}{summary or 'no files yet'}", bold=True)
-    if most and len(rows) > most:
-        session.say(
-            f"The last {most} of {len(rows):,}; `lake status {name} --all` lists every one."
-        )
+    if most and (total := counts.total() if listed is None else len(rows)) > most:
+        session.say(f"The last {most} of {total:,}; `lake status {name} --all` lists every one.")
         rows = rows[-most:]
     if rows:
         session.table(

@@ -1,6 +1,6 @@
 """`lake run` and `lake maintain`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from lake_assets.errors import LakeError
 
 if TYPE_CHECKING:
     from lake_assets.config.loading import Feed, Project
+    from lake_assets.pipeline.arrival import Arrival
     from lake_assets.pipeline.lane import Lane
 
 
@@ -45,18 +46,20 @@ def stops_only(lane: "Lane", overview: Overview) -> Iterator[None]:
 def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
     """Dagster is imported only if something waits. Returns the exit code."""
     from lake_assets.pipeline.announce import announce
-    from lake_assets.pipeline.backlog import in_waves, waits
+    from lake_assets.pipeline.backlog import in_waves, work_for
     from lake_assets.pipeline.freshness import alert_if_late
     from lake_assets.pipeline.status import feed_status
 
-    before, busy = {}, []
+    before, work = {}, {}
     for lane in lanes:
         with stops_only(lane, overview):
             before[lane.name] = dict(lane.state.deliveries)
-            busy += [lane] if waits(lane) else []
+            if (arrivals := work_for(lane)) is not None:
+                work[lane.name] = arrivals
+    busy = [lane for lane in lanes if lane.name in work]
     for wave in in_waves(busy):
         with session.progress(f"Loading {', '.join(lane.name for lane in wave)}"):
-            overview.errors += _launch(session.project, [lane.feed for lane in wave])
+            overview.errors += _launch(session.project, [lane.feed for lane in wave], work)
     listed = {}
     for lane in (lane for lane in lanes if lane.name in before):
         with stops_only(lane, overview):
@@ -64,7 +67,8 @@ def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> 
                 lane.refresh()
             now = lane.state.deliveries
             listed[lane.name] = {id for id, d in now.items() if before[lane.name].get(id) is not d}
-            overview.feeds[lane.name] = feed_status(lane, lane.state)
+            only = None if session.json else listed[lane.name]
+            overview.feeds[lane.name] = feed_status(lane, lane.state, only=only)
             if lane in busy:
                 announce(lane)
             alert_if_late(lane)
@@ -72,13 +76,15 @@ def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> 
     return overview.error_code or int(overview.holds_something)
 
 
-def _launch(project: "Project", feeds: Sequence["Feed"]) -> list[tuple[str, LakeError]]:
+def _launch(
+    project: "Project", feeds: Sequence["Feed"], work: Mapping[str, Sequence["Arrival"]]
+) -> list[tuple[str, LakeError]]:
     from lake_assets.pipeline import steps
     from lake_assets.pipeline.head_start import HeadStart
 
     # A Spark session comes from Dagster's resource, so that work has to wait for the run.
     local = all(feed.engine.type == "local" for feed in feeds)
-    begun = HeadStart(project, feeds) if local else None
+    begun = HeadStart(project, feeds, work) if local else None
     from lake_assets.defs.launch import launch
 
     problems = launch(project, feeds, begun or steps)

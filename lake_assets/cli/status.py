@@ -29,7 +29,10 @@ def status(session: Session, feed: str | None, everything: bool) -> None:
             listing = None
             with stops_only(lane, overview):
                 listing = list_source(lane)
-            overview.feeds[lane.name] = feed_status(lane, lane.state, listing)
+            last = (
+                None if session.json or everything else list(lane.state.deliveries)[-MOST_LISTED:]
+            )
+            overview.feeds[lane.name] = feed_status(lane, lane.state, listing, last)
             require_same_meaning(lane.feed, lane.state)
     overview.print(session, most=None if everything else MOST_LISTED)
     raise SystemExit(overview.error_code)

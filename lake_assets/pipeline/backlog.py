@@ -23,10 +23,13 @@ def has_work(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> bool
     )
 
 
-def waits(lane: Lane) -> bool:
-    """Whether a run would do anything. Raises what would stop one."""
+def work_for(lane: Lane) -> Sequence[Arrival] | None:
+    """The files that a run need look at; None if it would do nothing. Raises what would stop it."""
     require_same_meaning(lane.feed, lane.state)
-    return has_work(lane, list_source(lane).arrivals)
+    arrivals = list_source(lane).arrivals
+    if not lane.feed.archive:
+        arrivals = unseen(lane, arrivals)
+    return arrivals if has_work(lane, arrivals) else None
 
 
 def in_waves(lanes: Sequence[Lane]) -> Iterator[list[Lane]]:

@@ -2,12 +2,13 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from lake_assets.config.loading import Feed, Project
 from lake_assets.pipeline import steps
+from lake_assets.pipeline.arrival import Arrival
 from lake_assets.pipeline.lane import Lane
 from lake_assets.services.connect import Services
 
@@ -18,7 +19,9 @@ SWITCH_SECONDS = 0.0002
 class HeadStart:
     """Stands in for `steps`: each call gives the outcome of the step that was begun for it."""
 
-    def __init__(self, project: Project, feeds: Sequence[Feed]) -> None:
+    def __init__(
+        self, project: Project, feeds: Sequence[Feed], listed: Mapping[str, Sequence[Arrival]]
+    ) -> None:
         services = Services(project)
         lanes = [Lane(feed, services) for feed in feeds]
         self._outcomes: dict[tuple[str, Callable[..., Any]], Future[Any]] = {
@@ -26,7 +29,7 @@ class HeadStart:
             for lane in lanes
             for step in (steps.ingest, steps.update_delta)
         }
-        self._thread = threading.Thread(target=self._work, args=(lanes,), daemon=True)
+        self._thread = threading.Thread(target=self._work, args=(lanes, listed), daemon=True)
         self._thread.start()
 
     def ingest(self, lane: Lane, settle: float = 0) -> steps.Ingested:
@@ -44,14 +47,14 @@ class HeadStart:
         finally:
             lane.refresh()
 
-    def _work(self, lanes: Sequence[Lane]) -> None:
+    def _work(self, lanes: Sequence[Lane], listed: Mapping[str, Sequence[Arrival]]) -> None:
         usual = sys.getswitchinterval()
         sys.setswitchinterval(SWITCH_SECONDS)
         for lane in lanes:
-            for step in (steps.ingest, steps.update_delta):
+            for step, more in ((steps.ingest, (0, listed[lane.name])), (steps.update_delta, ())):
                 outcome = self._outcomes[lane.name, step]
                 try:
-                    outcome.set_result(step(lane))
+                    outcome.set_result(step(lane, *more))
                 except BaseException as error:
                     outcome.set_exception(error)
                     break

@@ -1,6 +1,8 @@
 """How a feed stands, in the shape that `run --json` and `status --json` print."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from lake_assets.config.loading import Feed
@@ -12,19 +14,35 @@ from lake_assets.pipeline.standing import blocker
 from lake_assets.pipeline.state import State
 
 
-def feed_status(lane: Lane, state: State, listing: Listing | None = None) -> dict[str, Any]:
-    """With a listing, files that no run has seen yet are shown too, without an id."""
-    deliveries = [delivery_status(lane.feed, d) for d in state.deliveries.values()]
+def feed_status(
+    lane: Lane, state: State, listing: Listing | None = None, only: Iterable[int] | None = None
+) -> dict[str, Any]:
+    """With a listing, files that no run has seen yet are shown too, without an id.
+
+    `only` narrows the list to some ids, and those that are held. The counts are always of all.
+    """
+    ids = (
+        state.deliveries if only is None else sorted({*only, *(d.id for d in state.having("held"))})
+    )
+    described = {id: delivery_status(lane.feed, state.deliveries[id]) for id in ids}
     if held := blocker(lane.settings, state):
         for delivery in state.having("pending"):
-            if delivery.rank > held.rank:
-                deliveries[delivery.id - 1]["waits_for"] = held.file
+            if delivery.rank > held.rank and delivery.id in described:
+                described[delivery.id]["waits_for"] = held.file
+    unrecorded = []
     if listing:
         new = [arrival.file for arrival in unseen(lane, listing.arrivals)]
-        deliveries += _unrecorded(new, "the next run") + _unrecorded(
+        unrecorded = _unrecorded(new, "the next run") + _unrecorded(
             listing.open_folders, "_SUCCESS"
         )
-    return {"deliveries": deliveries, "rebuilding": state.rebuilding}
+    counts = Counter(map(attrgetter("state"), state.deliveries.values())) + Counter(
+        pending=len(unrecorded)
+    )
+    return {
+        "deliveries": [*described.values(), *unrecorded],
+        "counts": counts,
+        "rebuilding": state.rebuilding,
+    }
 
 
 def delivery_status(feed: Feed, delivery: Delivery) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from polars.exceptions import PanicException
 
 from lake_assets.errors import LakeError, ServiceError, where_raised
 from lake_assets.pipeline.alerting import alert_failure
-from lake_assets.pipeline.arrival import list_source
+from lake_assets.pipeline.arrival import Arrival, list_source
 from lake_assets.pipeline.curate import curate
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.load import load_warehouse
@@ -32,10 +32,11 @@ class Steps(Protocol):
     def update_delta(self, lane: Lane) -> bool: ...
 
 
-def ingest(lane: Lane, settle: float = 0) -> Ingested:
+def ingest(lane: Lane, settle: float = 0, arrivals: Sequence[Arrival] | None = None) -> Ingested:
     """Raw, crawled and curated in one, so that a file is parsed once and staged masked."""
     with _reported(lane, "run_failed"):
-        before, arrivals = dict(lane.state.deliveries), list_source(lane).arrivals
+        before = dict(lane.state.deliveries)
+        arrivals = list_source(lane).arrivals if arrivals is None else arrivals
         curate(lane, arrivals, settle)
         archive(lane, arrivals)
         changed = [d for id, d in lane.state.deliveries.items() if before.get(id) is not d]
