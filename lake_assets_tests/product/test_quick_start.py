@@ -34,7 +34,8 @@ def test_the_quick_start_runs(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/cdc.md", "docs/drift.md", "docs/privacy.md"])
 def test_the_feed_files_on_a_page_are_valid(box, page):
-    assert (texts := blocks(page, "yaml"))
+    texts = blocks(page, "yaml")
+    assert texts
     for text in texts:
         box.feed("f", text)
         assert Project(box.root).feed("f").settings.model_fields_set
