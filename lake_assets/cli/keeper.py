@@ -14,6 +14,8 @@ GRACE_SECONDS = 10
 
 
 def keep(command: list[str]) -> int:
+    # A script's `&` ignores SIGINT. Dagster would inherit that, and then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
 
     def signal_all(number: int) -> None:

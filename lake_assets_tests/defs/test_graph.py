@@ -8,6 +8,7 @@ import pytest
 import yaml
 from dagster.components.testing import create_defs_folder_sandbox
 
+import lake_assets
 from lake_assets import LakeComponent, build_definitions
 from lake_assets.definitions import defs
 
@@ -126,6 +127,7 @@ def test_the_workspace_loads_the_project_that_the_environment_names(box, monkeyp
 
 
 def test_a_dg_project_adds_it_in_one_file():
+    assert "LakeComponent" in dir(lake_assets), "`dg check defs` would not find it"
     contents = {"type": "lake_assets.LakeComponent", "attributes": {"project_dir": "ingest"}}
     with create_defs_folder_sandbox() as sandbox:
         for name, text in (("feeds/orders.yaml", ""), ("landing/orders/a.csv", "n\n1\n")):
