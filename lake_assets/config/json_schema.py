@@ -48,6 +48,6 @@ def _loosened(strict: Schema) -> Schema:
 
 
 def _or_empty(strict: Schema) -> Schema:
-    shown = {key: strict[key] for key in ("description", "default") if key in strict}
+    shown: Schema = {key: strict[key] for key in ("description", "default") if key in strict}
     rest = {key: strict[key] for key in strict if key not in (*shown, "title")}
     return {**shown, "anyOf": [_loosened(rest), {"type": "null"}]}

@@ -1,7 +1,7 @@
 """What a report tells of one feed. No row of data is read for it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -96,7 +96,8 @@ def _rule_trends(lane: Lane, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
 
 def _versions(lane: Lane) -> list[SchemaVersion]:
     database = lane.services.project.settings.catalog.raw_database
-    versions, before = [], None
+    versions = []
+    before: Mapping[str, str] | None = None
     for version in lane.services.catalog.versions(database, lane.name):
         columns = version.table.columns
         changes = [] if before is None else diff(before, columns)
