@@ -1,5 +1,7 @@
 """Whole records of delimited text, parsed into text columns."""
 
+import re
+
 import polars as pl
 
 from lake_assets.errors import Unreadable
@@ -12,6 +14,7 @@ from lake_assets.schema.names import LINE, PROBLEM
 _LINE_END = r"\r\n|\r|\n"
 _QUOTED = '"(?:[^"]|"")*"'
 _WIDE = 32
+_ORDINARY_START = re.compile(rb'[0-9A-Za-w"]')
 
 
 def parse(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame, int]:
@@ -36,14 +39,15 @@ def _without_spacing(text: str, delimiter: str) -> bytes:
 
 def _read(data: bytes, dialect: Dialect, quoted: bool) -> pl.DataFrame:
     spare = (f"#{position}" for position in range(len(dialect.names), dialect.width))
-    # The added row keeps Polars from taking data for a byte-order mark or a compressed stream.
+    # An added row keeps Polars from taking data for a byte-order mark or a compressed stream.
+    added = not _ORDINARY_START.match(data)
     return pl.read_csv(
-        dialect.delimiter.encode() * (dialect.width - 1) + b"\n" + data,
+        dialect.delimiter.encode() * (dialect.width - 1) + b"\n" + data if added else data,
         has_header=False,
         schema=dict.fromkeys((*dialect.names, *spare), pl.String),
         separator=dialect.delimiter,
         quote_char='"' if quoted else None,
-    )[1:]
+    )[int(added) :]
 
 
 def _regular_field(delimiter: str) -> str:

@@ -11,6 +11,7 @@ from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 
 BLANK = b"\r\n\t \x1a"
+_SOMETHING = re.compile(b"[^" + BLANK + b"]")
 _QUOTE_RUN = re.compile(rb'"+')
 
 
@@ -63,18 +64,23 @@ def last_boundary(data: bytes, delimiter: str | None) -> int:
 
 def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[tuple[bytes, bool]]:
     """Whole records, about a piece at a time, and whether they are the last."""
-    held = b""
+    # The last block that holds anything stays back, because it may end in a trailer.
+    ready = rest = b""
     for piece in pieces:
-        # The last line that holds anything stays back, because it may be a trailer.
-        cut = last_boundary(held, delimiter) if piece.strip(BLANK) else 0
-        if cut:
-            block, held = held[:cut], held[cut:] + piece
-            yield block, False
-        elif len(held) > limits.MAX_RECORD_BYTES:
+        # Without quotes a piece can be cut by itself, which saves copying it once more.
+        if b'"' in piece or b'"' in rest or rest.endswith(b"\r"):
+            piece, rest = rest + piece, b""
+        cut = last_boundary(piece, delimiter)
+        if cut and _SOMETHING.search(piece, 0, cut):
+            if ready:
+                yield ready, False
+            ready, rest = b"".join((rest, memoryview(piece)[:cut])), piece[cut:]
+            continue
+        rest += piece
+        if len(rest) > limits.MAX_RECORD_BYTES:
+            yield ready, False
             raise RecordTooLong
-        else:
-            held += piece
-    yield held, True
+    yield ready + rest, True
 
 
 def too_long(line: int) -> Unreadable:
