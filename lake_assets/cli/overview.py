@@ -56,7 +56,7 @@ def _print_feed(
     most: int | None,
 ) -> None:
     deliveries = feed["deliveries"]
-    counts = Counter(feed.get("counts"))
+    counts: Counter[str] = Counter(feed.get("counts"))
     summary = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     rows = [d for d in deliveries if listed is None or d["id"] in listed]
     news = "nothing new; " if listed is not None and not rows and counts else ""
