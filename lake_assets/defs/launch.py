@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
+import sqlalchemy
 from filelock import FileLock
 
 from lake_assets.config.loading import Feed, Project
@@ -51,7 +51,7 @@ def launch(project: Project, feeds: Sequence[Feed], work: Steps) -> list[tuple[s
 @contextmanager
 def _instance(project: Project) -> Iterator[dg.DagsterInstance]:
     home = dagster_home(project)
-    with ExitStack() as stack:
+    with _quick_sqlite(), ExitStack() as stack:
         try:
             # Dagster makes its databases on first use, and two processes doing so would collide.
             with FileLock(home / "opening.lock", timeout=OPENING_SECONDS):
@@ -61,14 +61,28 @@ def _instance(project: Project) -> Iterator[dg.DagsterInstance]:
                 f"Dagster's storage in {home} cannot be opened: {error}\n"
                 "It holds only the history of runs, so it can be deleted."
             ) from None
-        for database in home.glob("history/**/index.db"):
-            stack.enter_context(_kept_open(database))
         yield instance
 
 
 @contextmanager
-def _kept_open(database: Path) -> Iterator[None]:
-    """Dagster connects anew for each event, and SQLite tidies up whenever the last one leaves."""
-    with closing(sqlite3.connect(database)) as connection:
-        connection.execute("PRAGMA schema_version").fetchall()
+def _quick_sqlite() -> Iterator[None]:
+    """Dagster connects anew for each event, and each time SQLite would sync and tidy its log."""
+    keepers: dict[str, sqlite3.Connection] = {}
+
+    def on_connect(connection: object, _: object) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            return
+        # With a write-ahead log this risks only the last events, and only on loss of power.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        path = connection.execute("PRAGMA database_list").fetchone()[2]
+        if path not in keepers:
+            keepers[path] = sqlite3.connect(path, check_same_thread=False)
+        keepers[path].execute("PRAGMA schema_version").fetchall()
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", on_connect)
+    try:
         yield
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", on_connect)
+        for keeper in keepers.values():
+            keeper.close()

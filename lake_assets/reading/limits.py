@@ -3,10 +3,12 @@
 from lake_assets.errors import Unreadable
 
 MEGABYTE = 1 << 20
-BLOCK_BYTES = 32 * MEGABYTE
-PIECE_BYTES = 4 * MEGABYTE
-"""Read and parsed at once. Buffers this small are reused, where larger ones are mapped afresh."""
+BLOCK_BYTES = 24 * MEGABYTE
+PIECE_BYTES = 16 * MEGABYTE
+"""Read and parsed at once. A buffer of twice this size would be mapped afresh each time."""
 SAMPLE_BYTES = MEGABYTE
+SMALL_FILE_BYTES = 4 * MEGABYTE
+"""Files below this are parsed together."""
 
 MAX_COLUMNS = 5000
 MAX_NAME_LENGTH = 255

@@ -54,7 +54,7 @@ class SmallInputs(Generic[T]):
 
     def take(self, source: Input) -> bool:
         """False for an input that must be read alone."""
-        if len(source.files) != 1 or source.files[0].size >= limits.PIECE_BYTES:
+        if len(source.files) != 1 or source.files[0].size >= limits.SMALL_FILE_BYTES:
             return False
         try:
             with closing(self._formats.read(source.files[0], source)) as reader:

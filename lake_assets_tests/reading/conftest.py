@@ -11,6 +11,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 128)
     monkeypatch.setattr(limits, "SAMPLE_BYTES", 128)
     monkeypatch.setattr(limits, "PIECE_BYTES", 128)
+    monkeypatch.setattr(limits, "SMALL_FILE_BYTES", 128)
 
 
 @pytest.fixture(params=["small", "large"])

@@ -243,7 +243,7 @@ def test_types_do_not_depend_on_blocks_or_neighbours(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(evidence, "_FEW_CELLS", 0)
             together = read_all(inputs, **expected)
-            for name in ("BLOCK_BYTES", "SAMPLE_BYTES", "PIECE_BYTES"):
+            for name in ("BLOCK_BYTES", "SAMPLE_BYTES", "PIECE_BYTES", "SMALL_FILE_BYTES"):
                 patch.setattr(limits, name, 64)
             in_blocks = read_all(inputs, **expected)
         for id, result in alone.items():
