@@ -1,6 +1,6 @@
 """A feed's five assets. None is partitioned: each catches up with the ledger."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,11 +32,14 @@ def feed_assets(
     project: Project, feed: Feed, work: steps.Steps = steps
 ) -> list[dg.AssetsDefinition]:
     specs = asset_specs(project, feed)
-    assets = [
+    tables = {
+        "delta": (work.update_delta, reconcile_delta, metadata.delta_metadata),
+        "warehouse": (steps.update_warehouse, reconcile_warehouse, metadata.warehouse_metadata),
+    }
+    return [
         _ingest(feed, [specs[stage] for stage in INGEST_STAGES], work),
-        _delta(feed, specs["delta"], work),
+        *(_table(stage, feed, specs[stage], *tables[stage]) for stage in tables if stage in specs),
     ]
-    return [*assets, _warehouse(feed, specs["warehouse"])] if "warehouse" in specs else assets
 
 
 def _ingest(feed: Feed, specs: list[dg.AssetSpec], work: steps.Steps) -> dg.AssetsDefinition:
@@ -68,50 +71,30 @@ def _ingest(feed: Feed, specs: list[dg.AssetSpec], work: steps.Steps) -> dg.Asse
     return ingest
 
 
-def _delta(feed: Feed, spec: dg.AssetSpec, work: steps.Steps) -> dg.AssetsDefinition:
+def _table(
+    stage: str,
+    feed: Feed,
+    spec: dg.AssetSpec,
+    update: Callable[[Lane], bool],
+    reconcile: Callable[[Lane, DeltaTable, bool], Iterable[Agreement]],
+    describe: Callable[[Lane, DeltaTable], metadata.Metadata],
+) -> dg.AssetsDefinition:
     @dg.multi_asset(
-        name=f"delta_{feed.name}",
+        name=f"{stage}_{feed.name}",
         specs=[spec],
-        check_specs=table_specs("delta", feed),
+        check_specs=table_specs(stage, feed),
         can_subset=True,
     )
-    def delta(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
+    def catch_up(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
         with _step(context, lake, feed) as lane:
-            loads = bool(context.selected_asset_keys) and work.update_delta(lane)
+            loaded = bool(context.selected_asset_keys) and update(lane)
             table = DeltaTable(lane.store, feed.name)
-            events: list[Any] = list(
-                _results("delta", feed, reconcile_delta(lane, table, not loads))
-            )
-            if table.exists:
-                events.insert(0, _materialized("delta", feed, metadata.delta_metadata(lane, table)))
+            events: list[Any] = list(_results(stage, feed, reconcile(lane, table, not loaded)))
+            if table.exists and (stage == "delta" or not warehouse_is_behind(lane)):
+                events.insert(0, _materialized(stage, feed, describe(lane, table)))
         yield from _selected(context, events)
 
-    return delta
-
-
-def _warehouse(feed: Feed, spec: dg.AssetSpec) -> dg.AssetsDefinition:
-    @dg.multi_asset(
-        name=f"warehouse_{feed.name}",
-        specs=[spec],
-        check_specs=table_specs("warehouse", feed),
-        can_subset=True,
-    )
-    def warehouse(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
-        with _step(context, lake, feed) as lane:
-            loads = bool(context.selected_asset_keys) and warehouse_is_behind(lane)
-            if context.selected_asset_keys:
-                steps.update_warehouse(lane)
-            table = DeltaTable(lane.store, feed.name)
-            events: list[Any] = list(
-                _results("warehouse", feed, reconcile_warehouse(lane, table, not loads))
-            )
-            if table.exists and not warehouse_is_behind(lane):
-                events.insert(
-                    0, _materialized("warehouse", feed, metadata.warehouse_metadata(lane, table))
-                )
-        yield from _selected(context, events)
-
-    return warehouse
+    return catch_up
 
 
 @contextmanager

@@ -96,7 +96,7 @@ def wanted(lane: Lane, apart: bool, files: Iterable[StoredFile]) -> Iterator[Sto
 
 def _is_ignored(name: str) -> bool:
     folded = name.lower()
-    return folded.endswith(_TEMPORARY) or bool(_HIDDEN.search(f"/{folded}"))
+    return folded.endswith(_TEMPORARY) or _HIDDEN.search("/" + folded) is not None
 
 
 def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listing:
@@ -156,6 +156,11 @@ def unseen(lane: Lane, arrivals: Iterable[Arrival], settle: float = 0) -> list[A
     if lane.settings.ordered and not all(still):
         return new[: still.index(False)]
     return [arrival for arrival, is_still in zip(new, still, strict=True) if is_still]
+
+
+def worth_a_look(lane: Lane, arrivals: list[Arrival]) -> list[Arrival]:
+    """What is new or, with an archive, may be due to move there."""
+    return arrivals if lane.feed.archive else unseen(lane, arrivals)
 
 
 def is_snapshot(settings: FeedSettings, arrival: Arrival | Delivery) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lake_assets.pipeline.announce import has_news
-from lake_assets.pipeline.arrival import Arrival, list_source, unseen
+from lake_assets.pipeline.arrival import Arrival, list_source, unseen, worth_a_look
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.meaning import require_same_meaning
 from lake_assets.pipeline.raw import archivable
@@ -26,9 +26,7 @@ def has_work(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> bool
 def work_for(lane: Lane) -> Sequence[Arrival] | None:
     """The files that a run need look at; None if it would do nothing. Raises what would stop it."""
     require_same_meaning(lane.feed, lane.state)
-    arrivals = list_source(lane).arrivals
-    if not lane.feed.archive:
-        arrivals = unseen(lane, arrivals)
+    arrivals = worth_a_look(lane, list_source(lane).arrivals)
     return arrivals if has_work(lane, arrivals) else None
 
 

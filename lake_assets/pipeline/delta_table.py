@@ -19,10 +19,9 @@ from lake_assets.errors import ServiceError
 from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.tables import has_delta_log
 from lake_assets.schema import types
+from lake_assets.schema.delta_types import delta_struct, glue_columns
 from lake_assets.services.storage import Store
 
-_DELTA_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
-_GLUE_NAMES = {delta: glue for glue, delta in _DELTA_NAMES.items()}
 # Readers round timestamp statistics, and a wrong bound hides rows.
 _EXACT_STATISTICS = {*types.INTEGER_DIGITS, "string", "date"}
 _HARMLESS = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "ADD COLUMN")
@@ -75,8 +74,7 @@ class DeltaTable:
 
     @cached_property
     def columns(self) -> dict[str, str]:
-        fields = json.loads(self._table.schema().to_json())["fields"] if self._table else []
-        return {field["name"]: _glue_type(field["type"]) for field in fields}
+        return glue_columns(json.loads(self._table.schema().to_json())) if self._table else {}
 
     @property
     def partition_by(self) -> tuple[str, ...]:
@@ -267,29 +265,4 @@ def _milliseconds() -> int:
 
 
 def _schema(columns: Mapping[str, str]) -> deltalake.Schema:
-    return deltalake.Schema.from_json(json.dumps(_struct(columns)))
-
-
-def _struct(columns: Mapping[str, str]) -> dict[str, Any]:
-    fields = [
-        {"name": name, "type": _delta_type(kind), "nullable": True, "metadata": {}}
-        for name, kind in columns.items()
-    ]
-    return {"type": "struct", "fields": fields}
-
-
-def _delta_type(kind: str) -> Any:
-    if element := types.element_type(kind):
-        return {"type": "array", "elementType": _delta_type(element), "containsNull": True}
-    fields = types.struct_fields(kind)
-    return _struct(fields) if fields else _DELTA_NAMES.get(kind, kind)
-
-
-def _glue_type(kind: Any) -> str:
-    if isinstance(kind, str):
-        return _GLUE_NAMES.get(kind, kind)
-    if kind["type"] == "array":
-        return f"array<{_glue_type(kind['elementType'])}>"
-    if kind["type"] == "map":
-        return f"map<{_glue_type(kind['keyType'])},{_glue_type(kind['valueType'])}>"
-    return types.struct_of({field["name"]: _glue_type(field["type"]) for field in kind["fields"]})
+    return deltalake.Schema.from_json(json.dumps(delta_struct(columns)))

@@ -1,25 +1,15 @@
 """Registering a Delta table that something else wrote."""
 
 import json
-from typing import Any
 
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.schema.delta_types import glue_columns
 from lake_assets.schema.names import normalise
-from lake_assets.schema.types import struct_of
 from lake_assets.services.catalog import Table
 from lake_assets.services.connect import Services
-
-_GLUE_TYPES = {
-    "byte": "tinyint",
-    "short": "smallint",
-    "integer": "int",
-    "long": "bigint",
-    "timestamp_ntz": "timestamp",
-    "void": "string",
-}
 
 
 def register_delta(services: Services, location: str, name: str | None = None) -> tuple[Table, int]:
@@ -50,23 +40,9 @@ def register_delta(services: Services, location: str, name: str | None = None) -
         table_name,
         url,
         "delta",
-        _fields(json.loads(delta.schema().to_json())),
+        glue_columns(json.loads(delta.schema().to_json())),
         tuple(metadata.partition_columns),
         description=metadata.description,
     )
     services.catalog.put(table)
     return table, delta.protocol().min_reader_version
-
-
-def _fields(struct: dict[str, Any]) -> dict[str, str]:
-    return {field["name"]: _glue_type(field["type"]) for field in struct["fields"]}
-
-
-def _glue_type(kind: str | dict[str, Any]) -> str:
-    if isinstance(kind, str):
-        return _GLUE_TYPES.get(kind, kind)
-    if kind["type"] == "array":
-        return f"array<{_glue_type(kind['elementType'])}>"
-    if kind["type"] == "map":
-        return f"map<{_glue_type(kind['keyType'])},{_glue_type(kind['valueType'])}>"
-    return struct_of(_fields(kind))

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from itertools import chain, takewhile
 from posixpath import basename, dirname
 
-from lake_assets.pipeline.arrival import MARKER, Arrival, group_folders, roots, source_of, unseen
+from lake_assets.pipeline.arrival import (
+    MARKER,
+    Arrival,
+    group_folders,
+    roots,
+    source_of,
+    unseen,
+    worth_a_look,
+)
 from lake_assets.pipeline.lane import Lane
 from lake_assets.services.storage import Store, StoredFile
 
@@ -29,7 +37,7 @@ class Bookmark:
 
 
 def poll(lane: Lane, bookmark: Bookmark, settle: float) -> list[Arrival]:
-    """Some of what lies in the source; over successive calls, all of it."""
+    """Some of what is new in the source; over successive calls, all of it."""
     if url := lane.settings.source.queue:
         named, needs_listing = _from_events(lane, lane.services.queue(url).drain(EVENTS_PER_TICK))
         news = unseen(lane, named)
@@ -81,7 +89,7 @@ def _next_stretch(lane: Lane, apart: bool, after: str) -> tuple[list[Arrival], s
         files += takewhile(lambda file: dirname(file.name) == folder, listing)
         resume = files[-1].name
     files += chain.from_iterable(markers.values())
-    return group_folders(lane, apart, files).arrivals, resume
+    return worth_a_look(lane, group_folders(lane, apart, files).arrivals), resume
 
 
 def _markers_above(store: Store, name: str) -> list[StoredFile]:

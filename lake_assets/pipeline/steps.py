@@ -15,7 +15,7 @@ from lake_assets.pipeline.load import load_warehouse
 from lake_assets.pipeline.publish import publish
 from lake_assets.pipeline.raw import archive
 from lake_assets.pipeline.records import Delivery
-from lake_assets.pipeline.tables import delta_is_behind, tables_are_behind
+from lake_assets.pipeline.tables import delta_is_behind, tables_are_behind, warehouse_is_behind
 
 
 class Ingested(NamedTuple):
@@ -56,9 +56,11 @@ def update_delta(lane: Lane) -> bool:
         return behind
 
 
-def update_warehouse(lane: Lane) -> None:
+def update_warehouse(lane: Lane) -> bool:
     with _reported(lane, "warehouse_failed"):
+        behind = warehouse_is_behind(lane)
         load_warehouse(lane)
+        return behind
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def test_without_the_extra_the_file_waits(waiting, monkeypatch):
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name, *more: "pyspark" not in name and find(name, *more)
     )
-    assert "pip install 'lake-assets[spark]'" in waiting.lake("run", code=2).output
+    assert "pip install '.[spark]'" in waiting.lake("run", code=2).output
     waiting.configure()
     assert waiting.catch_up("a")["1.csv"].state == "loaded"
 

@@ -52,7 +52,9 @@ _running: list[_Running] = []
 
 def require_spark() -> None:
     if not all(map(importlib.util.find_spec, ("pyspark", "dagster_pyspark"))):
-        raise ConfigError("`engine: spark` needs `pip install 'lake-assets[spark]'`.")
+        raise ConfigError(
+            "`engine: spark` needs the extra lake-assets[spark]. In a clone: pip install '.[spark]'"
+        )
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=home and os.path.join(home, "bin")):
         raise ConfigError(

@@ -152,26 +152,34 @@ def _walk(
 ) -> Iterator[tuple[str, os.stat_result]]:
     """Regular files, in the order that S3 would list them. Links are followed, loops are not."""
     try:
-        status = os.stat(folder)
-        if (identity := (status.st_dev, status.st_ino)) in above:
-            return
-        with os.scandir(folder) as scan:
-            entries = {prefix + entry.name + _kind_mark(entry): entry for entry in scan}
+        # Through a descriptor, each file's path is not looked up again from the root.
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except _ABSENT:
         return
-    for name in sorted(entries):
-        if name[-1] == "/":
-            if name > start_after or start_after.startswith(name):
-                yield from _walk(entries[name].path, name, start_after, (*above, identity))
-        elif name > start_after:
-            try:
-                status = entries[name].stat()
-            except OSError as error:
-                if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-                    continue  # deleted meanwhile, or a link to nothing
-                raise
-            if stat.S_ISREG(status.st_mode):
-                yield name, status
+    try:
+        status = os.fstat(descriptor)
+        if (identity := (status.st_dev, status.st_ino)) in above:
+            return
+        with os.scandir(descriptor) as scan:
+            names = sorted(prefix + entry.name + _kind_mark(entry) for entry in scan)
+        for name in names:
+            own = name[len(prefix) :]
+            if name[-1] == "/":
+                if name > start_after or start_after.startswith(name):
+                    yield from _walk(
+                        os.path.join(folder, own), name, start_after, (*above, identity)
+                    )
+            elif name > start_after:
+                try:
+                    status = os.stat(own, dir_fd=descriptor)
+                except OSError as error:
+                    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                        continue  # deleted meanwhile, or a link to nothing
+                    raise
+                if stat.S_ISREG(status.st_mode):
+                    yield name, status
+    finally:
+        os.close(descriptor)
 
 
 def _kind_mark(entry: os.DirEntry[str]) -> str:

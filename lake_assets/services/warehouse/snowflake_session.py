@@ -38,7 +38,8 @@ def import_connector() -> ModuleType:
         import snowflake.connector
     except ImportError:
         raise ConfigError(
-            "`type: snowflake` needs Snowflake's connector: pip install 'lake-assets[snowflake]'"
+            "`type: snowflake` needs the extra lake-assets[snowflake]. "
+            "In a clone: pip install '.[snowflake]'"
         ) from None
     return snowflake.connector
 

@@ -6,6 +6,7 @@ that is dropped or replaced by hand leaves its position behind, and is never mis
 
 import re
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,21 +35,21 @@ class TableState:
     """The last position for which files were handed to a pipe; 0 if none ever were."""
 
 
-class Tables:
+class Tables(ABC):
     """One connection's view of the tables. A subclass says how to run SQL and read comments."""
 
     dialect: str
     positions: str
 
-    def run(self, sql: str) -> Rows:
-        raise NotImplementedError
+    @abstractmethod
+    def run(self, sql: str) -> Rows: ...
 
+    @abstractmethod
     def comment(self, table: str) -> str | None:
         """The comment of the table or view of that name; None if there is neither."""
-        raise NotImplementedError
 
-    def has_positions(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def has_positions(self) -> bool: ...
 
     def name(self, identifier: str) -> str:
         return quote(identifier, self.dialect)
