@@ -1,19 +1,16 @@
 """One pass over a block of typed rows: derive, filter, measure, mask and stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 import polars as pl
 
 from lake_assets.config.feed import OP, FeedSettings
-from lake_assets.engines.files import DataFile
-from lake_assets.engines.parquet import Writer, rows_by_delivery
+from lake_assets.engines.parquet import rows_by_delivery
+from lake_assets.engines.records import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
 from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
 from lake_assets.privacy.masks import REDACTED, apply_masks, masked_types
-from lake_assets.quality.plan import Partial, Plan
-from lake_assets.quality.ruleset import Ruleset
+from lake_assets.quality.plan import Plan
 from lake_assets.reading.model import Expectation
 from lake_assets.schema.dtypes import TIMESTAMP, to_polars
 from lake_assets.schema.names import (
@@ -30,69 +27,8 @@ from lake_assets.schema.names import (
 from lake_assets.schema.types import is_numeric
 
 KEEP = "#keep"
-OFFSET = "#offset"
-EXAMPLES = 3
+TOTALS = r"(?i)^\s*(grand )?totals?:?\s*$"
 SHORTEST_PERSONAL_NUMBER = 1_000_000
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that a block needs to know of its feed and batch."""
-
-    settings: FeedSettings
-    ruleset: Ruleset | None
-    expectation: Expectation
-    writer: Writer
-    files: Mapping[int, str]
-    loaded_at: Mapping[int, datetime]
-    snapshots: frozenset[int]
-    ignore_added: bool
-    mask_key: bytes | None = field(repr=False)
-    now: datetime = field(default_factory=lambda: datetime.now(UTC))
-    """The one clock of every block's rules, on whatever machine."""
-
-
-@dataclass
-class Notes:
-    """What a delivery's rows showed, apart from the rules."""
-
-    filtered: int = 0
-    bad: int = 0
-    examples: list[tuple[int, str]] = field(default_factory=list)
-    """The line and problem of the first bad rows."""
-    measured_bad: list[int] = field(default_factory=list)
-    """Bad rows that the rules saw, and so may refuse as well."""
-    suspects: dict[str, str] = field(default_factory=dict)
-    error: str | None = None
-    only_deletes: bool = True
-    """Known only of a file with no columns beyond the key."""
-
-    def add(self, later: "Notes") -> None:
-        self.filtered += later.filtered
-        self.bad += later.bad
-        self.examples = (self.examples + later.examples)[:EXAMPLES]
-        self.measured_bad += later.measured_bad
-        self.suspects |= later.suspects
-        self.error = self.error or later.error
-        self.only_deletes &= later.only_deletes
-
-
-@dataclass(frozen=True)
-class Part:
-    """A block's masked rows, staged until the verdict."""
-
-    types: Mapping[str, str]
-    good: DataFile | None
-    bad: DataFile | None
-    lines: pl.DataFrame
-    """Each row from which `_line` is `_row` plus another offset."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    notes: dict[int, Notes]
-    partial: Partial | None = None
-    part: Part | None = None
 
 
 class BlockPass:
@@ -172,6 +108,7 @@ class BlockPass:
         for id, suspects in suspect_cells(block, list(self.unmasked)).items():
             notes[id].suspects |= suspects
         self._note_bad_rows(block, notes)
+        self._note_totals(block, notes)
         if self.error or self.suspects or self.missing_masked:
             return Outcome(notes, partial)
         if withheld := [id for id, note in notes.items() if note.suspects or note.error]:
@@ -242,6 +179,15 @@ class BlockPass:
         for id, count, lines, problems, measured in firsts.iter_rows():
             notes[id].measured_bad = measured
             notes[id].bad, notes[id].examples = count, list(zip(lines, problems, strict=True))
+
+    def _note_totals(self, block: pl.DataFrame, notes: dict[int, Notes]) -> None:
+        first = self.first_column or ""
+        if self.columns.get(first) != "string" or first in self.recipe.expectation.declared:
+            return
+        rows = block.select(DELIVERY, ROW, first)
+        last = rows.tail(1) if len(notes) == 1 else rows.group_by(DELIVERY).last()
+        for id, row, _ in last.filter(pl.col(first).str.contains(TOTALS)).iter_rows():
+            notes[id].totals_row = row
 
     def _stage(self, block: pl.DataFrame) -> Part:
         recipe, settings = self.recipe, self.recipe.settings

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from lake_assets.engines.block import Passes, Recipe
+from lake_assets.engines.block import Passes
 from lake_assets.engines.engine import Examination, Findings, Item, Result
+from lake_assets.engines.records import Recipe
 from lake_assets.quality.plan import Reference
 from lake_assets.reading.model import Input
 from lake_assets.reading.scan import scan

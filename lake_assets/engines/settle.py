@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from lake_assets.engines import parquet
-from lake_assets.engines.block import OFFSET, Part
 from lake_assets.engines.files import DataFile
+from lake_assets.engines.records import OFFSET, Part
 from lake_assets.errors import DataError
 from lake_assets.reading.convert import convert
 from lake_assets.schema.dtypes import to_polars

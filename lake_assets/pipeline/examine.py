@@ -8,8 +8,9 @@ from functools import partial
 from itertools import takewhile
 
 from lake_assets.config.feed import OP, FeedSettings
-from lake_assets.engines.block import Recipe, omitted_by_bare_deletes
+from lake_assets.engines.block import omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, Findings
+from lake_assets.engines.records import Recipe
 from lake_assets.errors import FileChanged
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import Original, in_parallel, is_unchanged

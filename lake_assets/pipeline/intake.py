@@ -14,10 +14,12 @@ from lake_assets.pipeline.arrival import (
     versions_of,
 )
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.raw import in_parallel, is_there, sha256_of
+from lake_assets.pipeline.raw import Original, in_parallel, is_there, sha256_of
 from lake_assets.pipeline.records import Delivery, Entry
+from lake_assets.reading.cutting import in_runs
 
 FILES_PER_ENTRY = 5000
+BYTES_PER_TASK = 64 << 20
 MISNAMED = "misnamed"
 """In place of the hash of a file whose name is not UTF-8."""
 
@@ -44,15 +46,21 @@ def _commit(lane: Lane, hashed: Sequence[tuple[Arrival, str]], hashed_at: int) -
 
 def hash_arrivals(lane: Lane, arrivals: Sequence[Arrival]) -> list[tuple[Arrival, str]]:
     """Leaves out a file that is still changing and, in an ordered feed, all that follow it."""
-
-    def hash_one(arrival: Arrival) -> str | None:
-        found = sha256_of(source_of(lane, arrival.apart), arrival.stored_files)
-        return found or (MISNAMED if "\ufffd" in arrival.stored_files[0].name else None)
-
-    hashes = in_parallel(source_of(lane, False), hash_one, arrivals)
+    originals = [(source_of(lane, arrival.apart), arrival.stored_files) for arrival in arrivals]
+    tasks = list(in_runs(originals, lambda original: original[1], BYTES_PER_TASK))
+    # A few small files are not worth starting a cluster for.
+    run = lane.engine.map if sum(arrival.size for arrival in arrivals) > BYTES_PER_TASK else map
+    hashes = [sha for some in run(_hash_all, tasks) for sha in some]
     if lane.settings.ordered and None in hashes:
         hashes = hashes[: hashes.index(None)]
     return [(arrival, sha) for arrival, sha in zip(arrivals, hashes, strict=False) if sha]
+
+
+def _hash_all(originals: Sequence[Original]) -> list[str | None]:
+    def hash_one(original: Original) -> str | None:
+        return sha256_of(*original) or (MISNAMED if "\ufffd" in original[1][0].name else None)
+
+    return in_parallel(originals[0][0], hash_one, originals)
 
 
 def as_deliveries(lane: Lane, hashed: Sequence[tuple[Arrival, str]]) -> list[Delivery]:

@@ -161,6 +161,13 @@ def judge_quality(
     settings, notes = feed.settings, findings.notes
     quarantines = settings.on_failure == "quarantine"
     reasons = [Reason("quality", notes.error, final=True)] if notes.error else []
+    layout = findings.reading.layout
+    if layout and layout.header_lines and 0 < notes.totals_row == findings.reading.rows:
+        message = (
+            "its last row looks like a row of totals. `source.trailer` leaves such a row out; "
+            "if it is data, approve it, or declare the first column's type"
+        )
+        reasons.append(Reason("quality", message, "totals"))
     causes, mendable = [], []
     if notes.bad:
         # With personal data about, a problem's text might quote it.

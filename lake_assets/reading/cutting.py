@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import json_rows, limits, parquet, records, streams
@@ -23,6 +23,11 @@ FILES_A_SHARE = 100
 _LINE_END = re.compile(rb"\r\n|\n|\r(?=[^\n])")
 _OPEN_QUOTE = b'"\n'
 _SEEK_BYTES = 64 << 10
+
+
+class Sized(Protocol):
+    @property
+    def size(self) -> int: ...
 
 
 class _Cut(NamedTuple):
@@ -71,7 +76,7 @@ def shares_of(
 
 
 def in_runs(
-    items: Iterable[T], files_of: Callable[[T], Sequence[RawFile]], size: int
+    items: Iterable[T], files_of: Callable[[T], Sequence[Sized]], size: int
 ) -> Iterator[list[T]]:
     """Neighbours that together are one task's work."""
     held: list[T] = []

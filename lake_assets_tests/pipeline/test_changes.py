@@ -264,3 +264,12 @@ def test_deleted_tables_are_made_again(box):
     store.delete([file.name for file in store.list("delta")] + ["warehouse.duckdb"])
     box.lake("run")
     assert box.rows("f", "id") == [(1,)]
+
+
+def test_a_hundred_thousand_updates(box):
+    base = pl.DataFrame({"id": range(300_000)}).with_columns(v=0)
+    change = pl.DataFrame({"id": range(0, 400_000, 4)}).with_columns(v=1)
+    deliver(box, "load: upsert\nkey: id", {"1.csv": base.write_csv(), "2.csv": change.write_csv()})
+    sql = "select count(*) n, count(distinct id) k, sum(v) v from f"
+    expected = [{"n": 325_000, "k": 325_000, "v": 100_000}]
+    assert box.json("query", sql) == box.json("query", "--warehouse", sql) == expected

@@ -1,8 +1,10 @@
 """Features in combination, where a plain reading of each would lose, double or leak rows."""
 
+import io
 import os
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
 from lake_assets.engines import parquet
@@ -250,6 +252,7 @@ def test_a_derived_column_widens_to_text_when_it_must(box):
             ["id,name\n1,x\n"],
             "masked ones included, is in its first row: ssn",
         ),
+        ("", ["region,amount\nnorth,1\nsouth,2\nTotal,3\n"], "row of totals"),
         ("partition_by: day", ["id\n1\n"], "no column day to partition by"),
     ],
 )
@@ -283,3 +286,16 @@ def test_a_remembered_state_is_dropped_when_the_ledger_is_restored(box, monkeypa
     assert len(box.lane("f").state.deliveries) == 2
     ledger.write_bytes(backup)
     assert len(box.lane("f").state.deliveries) == 1
+
+
+@pytest.mark.parametrize(
+    ("feed", "rows"),
+    [("source: {trailer: {match: ^Total, columns: [tag, n]}}", 1), ("columns: {k: string}", 2)],
+)
+def test_a_row_of_totals_is_settled_either_way(box, feed, rows):
+    assert deliver(box, feed, "k,n\na,1\nTotal,1\n").loaded == rows
+
+
+def test_a_workbooks_row_of_totals_is_held_too(box):
+    pl.DataFrame({"k": ["a", "TOTAL"], "n": [1, 1]}).write_excel(workbook := io.BytesIO())
+    assert "row of totals" in why(deliver(box, "", workbook.getvalue(), suffix="xlsx"))

@@ -14,6 +14,7 @@ from lake_assets.config.project import EngineSettings
 from lake_assets.engines.settle import ValuesDoNotFit
 from lake_assets.engines.spark.engine import SparkEngine
 from lake_assets.errors import FileChanged, RaisedElsewhere, ServiceError, where_raised
+from lake_assets.pipeline import intake
 from lake_assets.services import connect
 from lake_assets_tests.sandbox import Sandbox
 from lake_assets_tests.spark import tasks
@@ -123,7 +124,8 @@ def content(path: Path):
         return b""
 
 
-def test_on_s3(box, local, on_cluster, bucket):
+def test_on_s3(box, local, on_cluster, bucket, monkeypatch):
+    monkeypatch.setattr(intake, "BYTES_PER_TASK", 1000)  # so that executors hash the files too
     box.configure(engine=on_cluster, landing=f"s3://{bucket}/in", storage=f"s3://{bucket}/lake")
     run_orders(box)
     assert_same_lake(box, local)
