@@ -15,7 +15,6 @@ from lake_assets.offline import OFFLINE_ENVIRONMENT
 
 # Valid Snowflake that fakesnow lacks, and the nearest thing that it can run.
 _SUBSTITUTES = {
-    r"^CREATE TEMPORARY TABLE": "CREATE TABLE",
     r"^ALTER TABLE .* SET DATA_RETENTION_TIME_IN_DAYS = 0$": "SELECT 1",
 }
 

@@ -10,7 +10,7 @@ from lake_assets.cli.session import Session, pass_session, printable
 from lake_assets.errors import ConfigError, DataError
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "WARN": "yellow"}
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE = click.Path(path_type=Path)
 
 
 @click.command()

@@ -42,8 +42,8 @@ class Overview:
                 _print_feed(
                     session, name, feed, None if listed is None else listed.get(name, ()), most
                 )
-            if "error" in feed:
-                session.warn(feed["error"])
+        for message in dict.fromkeys(str(error) for _, error in self.errors):
+            session.warn(message)
         if not self.feeds:
             session.say("There are no feeds here. `lake add FEED SAMPLE` drafts one from a file.")
 

@@ -109,7 +109,7 @@ def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview
             listed[lane.name] = {id for id, d in state.deliveries.items() if known.get(id) != d}
             overview.feeds[lane.name] = feed_status(lane, state)
     overview.print(session, dict(listed))
-    session.say("This was a dry run: nothing was recorded or loaded.")
+    session.say("This was a dry run: nothing was recorded or loaded, so run it before deciding.")
     return overview.error_code or int(overview.holds_something)
 
 

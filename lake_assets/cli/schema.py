@@ -147,10 +147,9 @@ def _create_table(table: "Table", dialect: str) -> str:
     if dialect != "athena":
         return create_table(table.name, table.columns, dialect, None, table.partition_keys)
     if table.format != "delta":
-        # The statement is for Parquet, so it must not point at files of another format.
-        location = table.location if table.format == "parquet" else None
-        name = f"{table.database}.{table.name}"
-        return create_table(name, table.columns, dialect, location, table.partition_keys)
+        from lake_assets.services.catalog.glue_form import athena_ddl
+
+        return athena_ddl(table)
     # Read as plain Parquet, a Delta folder would also give the rows that were replaced.
     columns = "\n".join(column_definitions(table.columns, dialect)).splitlines()
     return "\n".join(

@@ -73,7 +73,11 @@ def show(session: Session, feed: str, file: str, most_rows: int) -> None:
     if rules := story["rules"]:
         session.say()
         verdicts = [
-            ("PASS" if r["outcome"] == "Passed" else "FAIL", r["rule"], r["failureReason"])
+            (
+                "PASS" if r["outcome"] == "Passed" else "FAIL",
+                r["rule"],
+                (r["failureReason"] or "").replace("\n", "; "),
+            )
             for r in rules
         ]
         session.table(("result", "rule", "detail"), verdicts)

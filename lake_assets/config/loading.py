@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,9 +36,16 @@ class Feed:
     rules_text: str
     ruleset: "Ruleset | None"
     mask_key: bytes | None
+    env: str | None
 
     def __repr__(self) -> str:
         return f"Feed({self.name})"  # never the mask key
+
+    def command(self, verb: str, *words: str) -> str:
+        """A `lake` command for this feed, as it can be pasted."""
+        return shlex.join(
+            ["lake", verb, self.name, *(("--env", self.env) if self.env else ()), *words]
+        )
 
     @property
     def history_table(self) -> str:
@@ -142,6 +150,7 @@ class Project:
             rules_text=rules_text,
             ruleset=ruleset,
             mask_key=self._mask_key(settings, file),
+            env=self.env,
         )
         _check_sql(settings, file)
         self._check_surroundings(feed, file)

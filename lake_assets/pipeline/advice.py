@@ -1,7 +1,5 @@
 """Why a delivery is where it is, and the command that would move it on."""
 
-import shlex
-
 from lake_assets.config.loading import Feed
 from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.state import State
@@ -18,7 +16,7 @@ def explain(delivery: Delivery) -> list[str]:
 def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
     name = delivery.file
     words = [*options, "--", name] if name.startswith("-") else [name, *options]
-    return shlex.join(["lake", verb, feed.name, *words])
+    return feed.command(verb, *words)
 
 
 def copies_of(state: State, original: Delivery) -> list[Delivery]:
@@ -44,7 +42,7 @@ def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
 def next_steps(feed: Feed, delivery: Delivery) -> list[str]:
     if delivery.state not in ("held", "rejected") and not delivery.quarantined:
         return []
-    retry = f"after editing {feed.label}: lake retry {feed.name}"
+    retry = f"after editing {feed.label}: {feed.command('retry')}"
     if delivery.state == "loaded":
         return [f"To see the rows: {command('show', feed, delivery)}", f"To replay them, {retry}"]
     if delivery.state == "rejected":

@@ -31,7 +31,7 @@ def _alert(lane: Lane, event: str, found: Sequence[tuple[int, Notice]]) -> Alert
     shown = [notice for i, notice in enumerate(notices) if i < FILES_IN_FULL or notice.changes]
     paragraphs = ["\n  ".join([notice.file, *notice.lines]) for notice in shown]
     if rest := len(notices) - len(shown):
-        paragraphs.append(f"And {rest:,} more: lake status {lane.name}")
+        paragraphs.append(f"And {rest:,} more: {lane.feed.command('status')}")
     return Alert(
         id=digest(lane.name, event, found[0][0], found[-1][0]),
         time=now(),
@@ -60,6 +60,6 @@ def alert_once(lane: Lane, event: str, subject: str, message: str, occasion: str
 def alert_failure(lane: Lane, event: str, cause: str) -> None:
     """Never raises: the failure itself matters more, and may be the same outage."""
     subject = "the warehouse is behind" if event == "warehouse_failed" else "a run failed"
-    message = f"{cause}\n\nNothing is lost. When the cause is mended: lake run {lane.name}"
+    message = f"{cause}\n\nNothing is lost. When the cause is mended: {lane.feed.command('run')}"
     with suppress(ServiceError):
         alert_once(lane, event, subject, message, digest(cause))

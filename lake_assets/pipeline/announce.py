@@ -84,7 +84,7 @@ def _register_crawls(lane: Lane, entries: Entries) -> None:
                     database=database,
                     name=lane.name,
                     location=lane.feed.source,
-                    format=crawl.format,
+                    format="csv" if crawl.delimiter else crawl.format,
                     columns=crawl.columns,
                     partition_keys=crawl.partition_keys,
                     delimiter=crawl.delimiter,

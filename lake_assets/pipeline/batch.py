@@ -225,7 +225,7 @@ class Batch:
             loaded_at=delivery.loaded_at if delivery.again else self.entry.time,
         )
         if not delivery.again:
-            self._notify("loaded", loaded, [f"{loaded.loaded:,} rows loaded."])
+            self._notify("loaded", loaded, [f"Rows loaded: {loaded.loaded:,}."])
         self.passed.add(loaded.id)
         self.entry.rewrite |= self.lane.settings.load == "replace"
         return self._record(loaded)

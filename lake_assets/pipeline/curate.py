@@ -100,7 +100,7 @@ def _widened_to_text(lane: Lane, column: str, already: frozenset[str]) -> str:
     if (declared and declared.type) or column in already:
         raise ConfigError(
             f"{lane.feed.label}: loaded values of {column} cannot be converted to its new type "
-            f"without change. Undo the edit, or run `lake rebuild {lane.name}`."
+            f"without change. Undo the edit, or run `{lane.feed.command('rebuild')}`."
         )
     return column
 

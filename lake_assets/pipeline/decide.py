@@ -69,7 +69,7 @@ def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]
     if not named:
         hint = did_you_mean(file, {delivery.file for delivery in candidates[-1000:]})
         raise ConfigError(
-            f"{lane.name} has no delivery {file}.{hint} See `lake status {lane.name}`."
+            f"{lane.name} has no delivery {file}.{hint} See `{lane.feed.command('status')}`."
         )
     if not (fitting := [delivery for delivery in named if not states or delivery.state in states]):
         raise ConfigError(f"{file} is {named[-1].state}, not {' or '.join(states)}.")
@@ -85,7 +85,7 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
     if changed := [delivery.file for delivery in held if not find_original(lane, delivery)]:
         raise DataError(
             f"{changed[0]} has changed or gone since it was held, so it cannot be approved. "
-            f"`lake run {lane.name}` judges a new version; `lake reject` gives this one up."
+            f"`{lane.feed.command('run')}` judges a new version; rejecting gives this one up."
         )
     if renames or any(delivery.feed_file != lane.fingerprint for delivery in held):
         held = _judged_today(lane, held, renames)

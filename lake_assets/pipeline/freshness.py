@@ -28,6 +28,6 @@ def alert_if_late(lane: Lane, now: datetime | None = None) -> None:
         when = f"{due:%Y-%m-%d %H:%M} UTC"
         message = (
             f"Nothing arrived in {lane.feed.source} by {when} (expect: {lane.settings.expect}).\n\n"
-            f"Ask the sender. To see the last deliveries: lake status {lane.name}"
+            f"Ask the sender. To see the last deliveries: {lane.feed.command('status')}"
         )
         alert_once(lane, "late", "a delivery is late", message, when)

@@ -46,5 +46,5 @@ def require_same_meaning(feed: Feed, state: State) -> None:
     if changed := edits(feed, state):
         raise ConfigError(
             f"{feed.label} changes what the loaded rows mean: {'; '.join(changed.values())}. "
-            f"Undo the edit, or run `lake rebuild {feed.name}`."
+            f"Undo the edit, or run `{feed.command('rebuild')}`."
         )

@@ -95,7 +95,7 @@ def _doubtful_type(
         message = (
             f"the `{role}` column {name} was {before}, and as text its loaded values would compare "
             f"differently. {declare}: as {before}, so that other values make bad rows, or as "
-            f"string, and then run `lake rebuild {feed.name}`"
+            f"string, and then run `{feed.command('rebuild')}`"
         )
         yield Reason("drift", message, f"type of {name}", final=True)
     elif findings.reading.layout and findings.reading.layout.format == "parquet":

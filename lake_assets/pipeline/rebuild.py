@@ -30,7 +30,7 @@ def propose_rebuild(lane: Lane) -> Proposal:
         names = ", ".join(f"{d.file} (#{d.id})" for d in needed[:10])
         raise ConfigError(
             f"{lane.name} cannot be rebuilt: {len(needed):,} of its originals are gone or changed: "
-            f"{names}. Put them back, or give up their rows with `lake unload {lane.name} FILE`."
+            f"{names}. Put them back, or give up their rows: {lane.feed.command('unload', 'FILE')}"
         )
     deliveries = [
         replace(d, state="superseded") if d.id in gone else restored(lane, d, "rebuild")
@@ -50,7 +50,7 @@ def propose_rebuild(lane: Lane) -> Proposal:
         rewrite=bool(state.changed_at),
         purge=any(key == MASK_KEY or key.startswith("mask.") for key in changed),
     )
-    lines = [f"{len(loaded) - len(gone):,} deliveries will be read again, and the tables replaced."]
+    lines = [f"The tables will be replaced. Deliveries to read again: {len(loaded) - len(gone):,}."]
     lines += [f"  {edit}" for edit in changed.values()]
     if entry.purge:
         lines.append("A mask has changed, so the tables' earlier versions will be erased.")

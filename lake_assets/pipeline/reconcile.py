@@ -76,5 +76,5 @@ def _unique(lane: Lane, where: str, extra_rows: int) -> Agreement:
 def _agreement(lane: Lane, check: str, where: str, fault: str | None, fine: str) -> Agreement:
     if not fault:
         return Agreement(check, True, f"{fine}.")
-    mend = f"`lake rebuild {lane.name} --tables` makes it again from the curated files"
+    mend = f"`{lane.feed.command('rebuild', '--tables')}` makes it again from the curated files"
     return Agreement(check, False, f"The {where} table {lane.name} {fault}. {mend}.")

@@ -110,7 +110,13 @@ class _BoundComposite:
             evaluated=self._composite.joining([part.evaluated for part in parts]),
             metrics={key: value for part in parts for key, value in part.metrics.items()},
         )
-        messages = [part.message for part in failed if part.message]
+        messages = [
+            part.message
+            if isinstance(operand, _BoundComposite)
+            else f"{part.evaluated}: {part.message}"
+            for operand, part in zip(self._operands, parts, strict=True)
+            if part.message and not part.passed
+        ]
         mendable = [part.failing for part in failed if part.mendable and part.failing]
         if verdict.passed:
             verdict.mendable = all(part.mendable for part in parts)

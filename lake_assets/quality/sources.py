@@ -36,6 +36,8 @@ class Names:
     def need(self, spelling: str, what: str = "column", place: str = "") -> str:
         if (name := self.find(spelling)) is None:
             hint = did_you_mean(spelling, self._exact)
+            if what == "reference" and not hint:
+                hint = " A feed is one only once it has loaded something."
             raise Unmeasurable(f"there is no {what} `{spelling}`{place}{'.' * bool(hint)}{hint}")
         return name
 

@@ -52,7 +52,8 @@ def sql_type(kind: str, dialect: str) -> str:
     if element := types.element_type(kind):
         inner = sql_type(element, dialect)
         return f"array<{inner}>" if dialect == "athena" else f"{inner}[]"
-    fields = types.struct_fields(kind) or {}
+    if not (fields := types.struct_fields(kind)):
+        return kind  # such as a map, in a table that something else made
     if dialect == "athena":
         return types.struct_of({quote(n, dialect): sql_type(k, dialect) for n, k in fields.items()})
     return f"STRUCT({', '.join(column_definitions(fields, dialect))})"
@@ -68,8 +69,9 @@ def create_table(
     dialect: str,
     location: str | None = None,
     partition_keys: Sequence[str] = (),
+    stored_as: str = "STORED AS PARQUET",
 ) -> str:
-    """`table_name` may be `database.table`. Only Athena has a location, of Parquet files, and
+    """`table_name` may be `database.table`. Only Athena has a location, a format and
     partitions; a partition key that is not among `columns` is text."""
     if dialect not in DIALECTS:
         hint = did_you_mean(dialect, DIALECTS)
@@ -82,7 +84,7 @@ def create_table(
     clauses = [f"CREATE EXTERNAL TABLE {name} {_column_list(stored, dialect)}"]
     if partitions:
         clauses.append(f"PARTITIONED BY {_column_list(partitions, dialect)}")
-    clauses.append("STORED AS PARQUET")
+    clauses.append(stored_as)
     if location:
         clauses.append(f"LOCATION {literal(location.rstrip('/') + '/', dialect)}")
     return "\n".join(clauses) + ";"

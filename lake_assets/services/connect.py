@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lake_assets.services.warehouse import Warehouse
 
 OWNER_MARKER = "_ledger.json"
+_PROJECT_NOTES = "#project"
 
 
 @dataclass(frozen=True)
@@ -132,16 +133,27 @@ class Services:
             marker = {"ledger": self.ledger.identity(), "kept_in": str(self.ledger)}
             if not self.storage.create(OWNER_MARKER, json.dumps(marker).encode()):
                 self.owns_storage()
+        if not (self._claimed or self.ledger.notes(_PROJECT_NOTES)):
+            self.ledger.set_notes(_PROJECT_NOTES, {"storage": self.storage.url()})
         self._claimed = True
 
     def owns_storage(self) -> bool:
         """False while no ledger has claimed it; `ConfigError` if another has."""
         marker = self.storage.url(OWNER_MARKER)
+        used = self.ledger.notes(_PROJECT_NOTES).get(
+            "storage"
+        )  # set after the marker, so read first
         try:
             owner = json.loads(self.storage.read(OWNER_MARKER))
             identity, kept_in = owner["ledger"], owner["kept_in"]
         except FileChanged:
-            return False
+            if not used or used == self.storage.url():
+                return False
+            raise ConfigError(
+                f"The ledger {self.ledger} keeps its tables in {used}, not {self.storage.url()}. "
+                f"Set `storage` in {self.project.settings_file} to that, or move all of it here, "
+                f"{OWNER_MARKER} included."
+            ) from None
         except (ValueError, KeyError, TypeError):
             raise ConfigError(
                 f"{marker} is damaged. If this storage belongs to {self.ledger}, delete that file."

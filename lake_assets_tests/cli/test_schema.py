@@ -69,7 +69,8 @@ def test_athena_is_never_told_that_other_files_are_parquet(schema):
     parquet = schema("ddl --table web.clicks --dialect athena")
     assert "PARTITIONED BY" in parquet
     assert "LOCATION 's3://b/c/'" in parquet
-    assert "LOCATION" not in schema("ddl --table lake_raw.orders --dialect athena")
+    text = schema("ddl --table lake_raw.orders --dialect athena")
+    assert "PARQUET" not in text and "LazySimpleSerDe" in text and "LOCATION 's3://b/in/'" in text
 
 
 def test_prune_keeps_the_last_versions(schema):

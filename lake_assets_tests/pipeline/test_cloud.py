@@ -111,12 +111,14 @@ def test_denied_access_exits_3_and_names_the_permission(cloud_box, calls, operat
 def test_glue_gets_the_tables_and_cloudwatch_the_counts(cloud_box, aws_client, bucket):
     cloud_box.feed("f", 'rules: Rules = [ IsUnique "id" ]')
     for day in (1, 2):
-        cloud_box.drop(f"f/day={day}/a.csv", "id\n1\n")
+        cloud_box.drop(f"f/day={day}/a.tsv", "id\tv\n1\ta\n")
     cloud_box.catch_up("f")
     glue = aws_client("glue")
     delta = glue.get_table(DatabaseName=bucket, Name="f")["Table"]
     assert delta["Parameters"]["spark.sql.sources.provider"] == "delta"
     assert delta["StorageDescriptor"]["Location"].rstrip("/") == f"s3://{bucket}/lake/delta/f"
+    raw = glue.get_table(DatabaseName=f"{bucket}_raw", Name="f")["Table"]["StorageDescriptor"]
+    assert raw["SerdeInfo"]["Parameters"] == {"field.delim": "\t"}
     partitions = glue.get_partitions(DatabaseName=f"{bucket}_raw", TableName="f")["Partitions"]
     assert sorted(partition["Values"] for partition in partitions) == [["1"], ["2"]]
     metrics = aws_client("cloudwatch").list_metrics(Namespace=bucket)["Metrics"]

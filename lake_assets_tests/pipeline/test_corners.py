@@ -299,3 +299,31 @@ def test_a_row_of_totals_is_settled_either_way(box, feed, rows):
 def test_a_workbooks_row_of_totals_is_held_too(box):
     pl.DataFrame({"k": ["a", "TOTAL"], "n": [1, 1]}).write_excel(workbook := io.BytesIO())
     assert "row of totals" in why(deliver(box, "", workbook.getvalue(), suffix="xlsx"))
+
+
+def test_a_ledger_refuses_other_storage_unless_it_was_moved_whole(box):
+    box.configure(storage="first")
+    deliver(box, "", "id\n1\n")
+    box.configure(storage="second")
+    with pytest.raises(ConfigError, match="keeps its tables in"):
+        deliver(box, "", "id\n2\n")
+    (box.root / "first").rename(box.root / "second")
+    box.catch_up("f")
+    assert box.rows("f", "id") == [(1,), (2,)]
+
+
+def test_printed_commands_keep_the_environment(box):
+    (box.root / "lake.prod.yaml").write_text("")
+    box.feed("f", "rules: Rules = [ RowCount > 5 ]")
+    box.drop("f/a.csv", "id\n1\n")
+    assert "lake approve f --env prod a.csv" in box.lake("run", "--env", "prod", code=1).stdout
+
+
+def test_sql_refuses_to_compare_clear_text_with_hashes(box):
+    box.feed("users", "mask: {v: hash}")
+    box.drop("users/a.csv", "v\na\n")
+    box.catch_up("users")
+    rule = 'CustomSql "select count(*) from primary p join u on p.v = u.v" = 0'
+    assert "stored hashed" in why(
+        deliver(box, f"references: {{u: users}}\nrules: Rules = [ {rule} ]", "v\na\n")
+    )

@@ -63,6 +63,12 @@ def _each_delivery(
         runner: Runner, deliveries: Sequence[int], references: References
     ) -> dict[int, Any]:
         bound = query.bound(references)
+        for alias, read in bound.references.values():
+            if hashed := sorted(references[alias].encoders.keys() & set(read)):
+                raise Unmeasurable(
+                    f"`{alias}.{hashed[0]}` is stored hashed, but SQL sees this file in clear; "
+                    "ReferentialIntegrity and DatasetMatch can compare the two"
+                )
         others: Tables = {
             name: references[alias].frame(read) for name, (alias, read) in bound.references.items()
         }

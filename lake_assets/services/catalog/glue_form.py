@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from lake_assets.errors import ConfigError
+from lake_assets.schema.ddl import create_table, literal
 from lake_assets.schema.types import widen
 from lake_assets.services.catalog import Table
 
@@ -83,6 +85,25 @@ def partition_columns(partition: Form, table: Form) -> list[Form]:
     types = _types_in(table)
     own = storage.get("Columns", ())
     return [column | {"Type": types.get(column["Name"], column["Type"])} for column in own]
+
+
+def athena_ddl(table: Table) -> str:
+    """CREATE EXTERNAL TABLE for files that are not Delta, in the form that Glue is given."""
+    if not (serde := _file_format(table).get("SerdeInfo")):
+        raise ConfigError(f"Athena cannot read {table.format} files, so there is no DDL for them.")
+    name, types = f"{table.database}.{table.name}", _declared_types(table, None)
+    stored_as = "STORED AS PARQUET"
+    if table.format != "parquet":
+        stored_as = f"ROW FORMAT SERDE '{serde['SerializationLibrary']}'"
+        if options := serde["Parameters"]:
+            stored_as += f"\nWITH SERDEPROPERTIES ({_properties(options)})"
+        stored_as += "\nSTORED AS TEXTFILE"
+    sql = create_table(name, types, "athena", table.location, table.partition_keys, stored_as)
+    return f"{sql.removesuffix(';')}\nTBLPROPERTIES ({_properties(_format_parameters(table))});"
+
+
+def _properties(values: Mapping[str, str]) -> str:
+    return ", ".join(f"'{key}' = {literal(text, 'athena')}" for key, text in values.items())
 
 
 def _declared_types(table: Table, previous: Form | None) -> dict[str, str]:

@@ -1,7 +1,11 @@
 """The warehouse as one Snowflake schema."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
+
+import polars as pl
 
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError
@@ -117,8 +121,8 @@ def _copy(session: Session, load: TableLoad, state: TableState, clear: bool) -> 
     """Changes the rows and the position in one transaction."""
     stage, keys = session.upload(load.files), None
     if load.delete_keys and not clear:
-        keys = _temporary_table(session, {name: load.columns[name] for name in load.key})
-        session.copy(keys, session.upload([load.delete_keys]))
+        key = {name: load.columns[name] for name in load.key}
+        keys, _ = _temporary_table(session, key, [load.delete_keys])
     with session.transaction():
         if clear:
             session.run(f"DELETE FROM {session.name(load.table)}")
@@ -139,8 +143,8 @@ def _swap(session: Session, load: TableLoad, state: TableState) -> bool:
     """Snowflake cannot retype a column, nor undo DDL. So one statement replaces the table, and
     its new mark brings the new position with it."""
     table = session.name(load.table)
-    rows = _temporary_table(session, load.columns)
-    verify_rows(load, session.copy(rows, session.upload(load.files)))
+    rows, count = _temporary_table(session, load.columns, load.files)
+    verify_rows(load, count)
     if session.state(load.table, load.owner) != state:
         return False
     comment = session.comment_with(session.register(load, load.position))
@@ -155,10 +159,21 @@ def _swap(session: Session, load: TableLoad, state: TableState) -> bool:
     return True
 
 
-def _temporary_table(session: Session, columns: Mapping[str, str]) -> str:
+def _temporary_table(
+    session: Session, columns: Mapping[str, str], files: Sequence[Path]
+) -> tuple[str, int]:
+    """Its name, and how many rows the files gave it."""
     name = temporary_name()
     session.run(f"CREATE TEMPORARY TABLE {name} ({session.definitions(columns)})")
-    return name
+    alike: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for file in files:
+        with file.open("rb") as stream:
+            alike[tuple(pl.read_parquet_schema(stream))].append(file)
+    counts = (
+        session.copy(name, session.upload(some), {n: columns[n] for n in held if n in columns})
+        for held, some in alike.items()
+    )
+    return name, sum(counts)
 
 
 def _require_select(sql: str) -> None:

@@ -3,7 +3,7 @@
 import re
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
@@ -11,16 +11,17 @@ from typing import Any
 
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError, ServiceError
-from lake_assets.schema.ddl import quote
+from lake_assets.schema.ddl import quote, sql_type
 from lake_assets.services.warehouse.tables import Rows, Tables
 
 Connect = Callable[[], AbstractContextManager[Any]]
 
 # Without logical types, timestamps are read as bare integers. By default the text `\N` is NULL.
-PARQUET_BY_NAME = (
+PARQUET = (
     "FILE_FORMAT = (TYPE = PARQUET USE_LOGICAL_TYPE = TRUE USE_VECTORIZED_SCANNER = TRUE "
-    "BINARY_AS_TEXT = FALSE NULL_IF = ()) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"
+    "BINARY_AS_TEXT = FALSE NULL_IF = ())"
 )
+PARQUET_BY_NAME = f"{PARQUET} MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"
 _POSITIONS = "_LAKE_POSITIONS"
 _GRANTS_ADVICE = "`lake setup` prints the grants that the role needs"
 _ADVICE_BY_ERROR_NUMBER = {
@@ -134,13 +135,18 @@ class Session(Tables):
             self.run(f"PUT {pattern} @{stage} AUTO_COMPRESS = FALSE")
         return stage
 
-    def copy(self, table: str, stage: str | None) -> int:
-        """Loads a stage's files, and says how many rows they gave."""
+    def copy(self, table: str, stage: str | None, only: Mapping[str, str] | None = None) -> int:
+        """Loads a stage's files, or `only` some columns as some types, and counts the rows."""
         if not stage:
             return 0
+        source = f"FROM @{stage} {PARQUET_BY_NAME}"
+        if only:
+            # A field keeps its letter case, and a normalised name holds no quote.
+            fields = (f'$1:"{n}"::{sql_type(k, self.dialect)}' for n, k in only.items())
+            names = ", ".join(map(self.name, only))
+            source = f"({names}) FROM (SELECT {', '.join(fields)} FROM @{stage}) {PARQUET}"
         results = self.run(
-            f"COPY INTO {self.name(table)} FROM @{stage} {PARQUET_BY_NAME} "
-            "ON_ERROR = ABORT_STATEMENT PURGE = TRUE"
+            f"COPY INTO {self.name(table)} {source} ON_ERROR = ABORT_STATEMENT PURGE = TRUE"
         )
         # A row a file: name, status, rows parsed, rows loaded. With no file, only a status.
         return sum(int(result[3]) for result in results if len(result) > 1)
