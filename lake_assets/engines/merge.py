@@ -4,6 +4,8 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from urllib.parse import quote
 
 import polars as pl
@@ -71,26 +73,24 @@ class Keys:
     def near(self, files: Sequence[DataFile]) -> list[DataFile]:
         return [file for file in files if self._near(file)]
 
-    def found_in(self, file: DataFile) -> pl.DataFrame | None:
-        """Those of the keys that `file` holds, at the cost of its key columns."""
+    def found_in(self, file: DataFile) -> pl.Series | None:
+        """Which of a file's rows have one of the keys, at the cost of its key columns."""
         if not (near := self._near(file)):
             return None
         own = self.table.read(file, self.key)
-        found = pl.concat([_matching(own, self._keys_in(f), self.key) for f in near])
-        return found if found.height else None
+        found = reduce(or_, (_has_key(own, self._keys_in(f), self.key) for f in near))
+        return found if found.any() else None
 
     def remove_from(self, file: DataFile) -> list[DataFile] | None:
         """The files that take its place, or None if it holds none of the keys."""
         if (found := self.found_in(file)) is None:
             return None
-        if found.height == file.rows:
-            return []
-        return self.table.write(_matching(self.table.read(file), found, self.key, wanted=False))
+        return [] if found.all() else self.table.write(self.table.read(file).filter(~found))
 
     def take_from(self, file: DataFile) -> list[DataFile]:
         if (found := self.found_in(file)) is None:
             return []
-        return self.table.write(_matching(self.table.read(file), found, self.key))
+        return self.table.write(self.table.read(file).filter(found))
 
     def _keys_in(self, staged: DataFile) -> pl.DataFrame:
         if staged.name not in self._read:
@@ -157,21 +157,22 @@ class _Uncontested:
         table, found = self.contested.table, self.contested.found_in(file)
         if found is None and self.ranking.stores_rows_as_logged:
             return table.adopt(file)
-        if found is not None and found.height == file.rows:
+        if found is not None and found.all():
             return []
         rows = parquet.read(table.writer.store, file, self.ranking.log_columns)
         if found is not None:
-            rows = _matching(rows, found, self.ranking.key, wanted=False)
+            rows = rows.filter(~found)
         return table.write(self.ranking.resolve_lone(rows))
 
 
-def _matching(
-    rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str], wanted: bool = True
-) -> pl.DataFrame:
+def _matching(rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     """A join would gather every column row by row; a filter copies them in runs."""
-    own = rows.select(key).with_row_index("#at")
-    found = pl.repeat(not wanted, rows.height, eager=True)
-    return rows.filter(found.scatter(own.join(keys, on=key, how="semi")["#at"].sort(), wanted))
+    return rows.filter(_has_key(rows, keys, key))
+
+
+def _has_key(rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str]) -> pl.Series:
+    places = rows.select(key).with_row_index("#at").join(keys, on=key, how="semi")["#at"]
+    return pl.repeat(False, rows.height, eager=True).scatter(places.sort(), True)
 
 
 def repeated_keys(keys: pl.DataFrame) -> pl.DataFrame:
