@@ -18,11 +18,12 @@ from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row
 from lake_assets.quality.rule_types import RULE_TYPES
 from lake_assets.quality.ruleset import Ruleset
 from lake_assets.quality.sources import local_files
-from lake_assets.reading.header import distinct_names
+from lake_assets.reading.frames import as_polars
+from lake_assets.reading.header import normalised_names
 from lake_assets.reading.model import Expectation, Input, Layout
 from lake_assets.reading.native import to_lake_types
 from lake_assets.reading.scan import local_input, read_frame, scan
-from lake_assets.schema.dtypes import from_polars, polars_schema
+from lake_assets.schema.dtypes import glue_schema, polars_schema
 from lake_assets.schema.names import DELIVERY, PROBLEM, ROW, normalise
 
 _ID = 1
@@ -119,9 +120,9 @@ def check(
         evaluation = measured.judge(history or {}, local_files(str(data)), headers=source.headers)
         name, rows, read = source.path.name, source.rows, source.frame
     else:
-        written = _to_polars(data)
+        written = as_polars(data)
         frame = _frame(written, settings)
-        plan = plan_for({column: from_polars(dtype) for column, dtype in frame.schema.items()})
+        plan = plan_for(glue_schema(frame))
         numbers = pl.int_range(1, frame.height + 1, dtype=pl.Int64, eager=True).alias(ROW)
         block = frame.with_columns(numbers).with_columns(pl.lit(_ID, pl.Int64).alias(DELIVERY))
         measured = plan.combine([plan.measure(block)], [_ID], lambda _: others)[_ID]
@@ -156,26 +157,6 @@ def _input(path: Path, settings: ReadSettings) -> Input:
     return local_input(path, settings, _ID)
 
 
-def _to_polars(data: Any) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data.lazy().collect()
-    if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
-        if any(data.index.names):
-            data = data.reset_index(allow_duplicates=True)
-        names = distinct_names([*map(str, data.columns)], [*map(str, data.columns)])
-        return pl.DataFrame([_from_pandas(data.iloc[:, i]).alias(n) for i, n in enumerate(names)])
-    if hasattr(data, "__arrow_c_stream__"):
-        return pl.DataFrame(data)
-    raise ConfigError(f"{type(data).__name__} is not a path, or a pandas, Polars or Arrow table")
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    try:
-        return pl.Series(pl.from_pandas(column))
-    except (TypeError, ValueError, OverflowError):  # objects of several types
-        return pl.Series(pl.from_pandas(column.astype("string")))
-
-
 def _frame(data: Any, settings: ReadSettings) -> pl.DataFrame:
     """A whole table, in a lake's names and types."""
     if isinstance(data, str | os.PathLike):
@@ -183,8 +164,8 @@ def _frame(data: Any, settings: ReadSettings) -> pl.DataFrame:
             return read_frame(_input(Path(data), settings))
         except Unreadable as error:
             raise Unreadable(f"{os.fspath(data)}: {error}") from None
-    frame = _to_polars(data)
-    names = distinct_names(frame.columns, [normalise(name) for name in frame.columns])
+    frame = as_polars(data)
+    names = normalised_names(frame.columns)
     return pl.DataFrame(
         to_lake_types(series.alias(name), settings.timezone)
         for series, name in zip(frame, names, strict=True)

@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Their text is printed as it is, so it never quotes data."""
+"""Failures that a user can act on. Their text is printed, so it never quotes personal data."""
 
 import difflib
 import traceback

@@ -19,10 +19,10 @@ from lake_assets.config.base import (
 from lake_assets.config.cron import is_cron
 from lake_assets.config.project import Engine, Location
 from lake_assets.config.reading import ReadSettings, Regex
+from lake_assets.schema.names import OP
 from lake_assets.schema.types import canonical
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
-OP = "op"
 _SPAN = re.compile(r"([1-9]\d*) *(minute|hour|day|week)s?")
 
 

@@ -91,12 +91,10 @@ def _holding(delivery: Delivery) -> Sequence[Reason]:
 def _records_by_rule(
     lane: Lane, deliveries: Sequence[Delivery]
 ) -> dict[str, list[tuple[Delivery, dict[str, Any]]]]:
-    results = {
-        number: lane.log.entry(number).results for number in {d.judged for d in deliveries} - {0}
-    }
+    results = lane.log.results_of(deliveries)
     by_rule: dict[str, list[tuple[Delivery, dict[str, Any]]]] = {}
     for delivery in deliveries:
-        for record in results.get(delivery.judged, {}).get(delivery.id, ()):
+        for record in results[delivery.id]:
             by_rule.setdefault(record["rule"], []).append((delivery, record))
     return by_rule
 

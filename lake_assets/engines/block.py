@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from lake_assets.config.feed import OP, FeedSettings
+from lake_assets.config.feed import FeedSettings
 from lake_assets.engines.parquet import rows_by_delivery
 from lake_assets.engines.records import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
 from lake_assets.errors import DataError
@@ -19,6 +19,7 @@ from lake_assets.schema.names import (
     FILE,
     LINE,
     LOADED_AT,
+    OP,
     PROBLEM,
     REASONS,
     ROW,

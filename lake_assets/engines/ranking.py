@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lake_assets.config.feed import OP
 from lake_assets.engines.files import DataFile
 from lake_assets.schema.names import (
     DELIVERY,
     IS_CURRENT,
     LOADED_AT,
+    OP,
     RESERVED,
     ROW,
     UNCHANGED,

@@ -9,7 +9,12 @@ from posixpath import dirname
 from lake_assets.errors import ServiceError
 from lake_assets.pipeline.alerting import EVENTS, send_notices
 from lake_assets.pipeline.lane import Entries, Lane
-from lake_assets.pipeline.tables import delta_is_behind, table_columns, tables_are_behind
+from lake_assets.pipeline.tables import (
+    delta_folder,
+    delta_is_behind,
+    table_columns,
+    tables_are_behind,
+)
 from lake_assets.reading.folders import partition_values
 from lake_assets.services.catalog import Table
 from lake_assets.services.metrics import Metric
@@ -64,7 +69,7 @@ def _register_tables(lane: Lane, entries: Entries) -> None:
             Table(
                 database=lane.services.project.settings.catalog.database,
                 name=name,
-                location=lane.store.url(f"delta/{name}"),
+                location=lane.store.url(delta_folder(name)),
                 format="delta",
                 columns=table_columns(lane, name),
                 description=lane.settings.description,

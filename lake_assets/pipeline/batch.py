@@ -7,7 +7,6 @@ from functools import partial
 
 import polars as pl
 
-from lake_assets.config.feed import OP
 from lake_assets.engines.engine import Examination, Findings
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.examine import (
@@ -28,7 +27,7 @@ from lake_assets.pipeline.standing import Standing
 from lake_assets.pipeline.state import State
 from lake_assets.quality.results import Evaluation, glue_records
 from lake_assets.schema.drift import Change, drift
-from lake_assets.schema.names import DELIVERY
+from lake_assets.schema.names import DELIVERY, OP
 
 GONE = "the file was gone before it could be read. It will be picked up if it comes back"
 BAD_NAME = "its name is not UTF-8. Rename the file, and then reject this delivery"

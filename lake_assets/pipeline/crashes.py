@@ -4,14 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
-from lake_assets.errors import ServiceError, where_raised
+from lake_assets.errors import where_raised
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 
 MOST_CRASHES = 4
-LEASE_WAIT_SECONDS = 10
 
 
 class Crashes:
@@ -67,21 +64,3 @@ class Crashes:
 
     def _save(self) -> None:
         self._lane.note(crashes=json.dumps(self._counts) if self._counts else None, reading=None)
-
-
-@contextmanager
-def lease(lane: Lane) -> Iterator[bool]:
-    """Saves two runs on one machine from doing the same work. Nothing's correctness rests on it."""
-    folder = lane.services.project.root / ".lake" / "leases"
-    lock = FileLock(folder / f"{lane.name}.{lane.services.project.env or 'default'}.lock")
-    try:
-        lock.acquire(timeout=LEASE_WAIT_SECONDS)
-    except Timeout:
-        pass
-    except OSError as error:
-        raise ServiceError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
-        lane.refresh()
-        yield lock.is_locked
-    finally:
-        lock.release()

@@ -10,10 +10,11 @@ from lake_assets.engines.settle import ValuesDoNotFit
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.pipeline.arrival import Arrival, list_source, unseen
 from lake_assets.pipeline.batch import Batch
-from lake_assets.pipeline.crashes import Crashes, lease
+from lake_assets.pipeline.crashes import Crashes
 from lake_assets.pipeline.examine import unreadable
 from lake_assets.pipeline.intake import as_deliveries, hash_arrivals, register
 from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.lease import lease
 from lake_assets.pipeline.meaning import require_same_meaning
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.records import Delivery, Entry

@@ -164,7 +164,7 @@ def _judged_today(lane: Lane, held: Sequence[Delivery], renames: dict[str, str])
 
 def _approved(lane: Lane, delivery: Delivery) -> list[Delivery]:
     earlier = delivery.approval
-    kept = earlier.waived if earlier and earlier.feed_file in ("", lane.fingerprint) else ()
+    kept = delivery.waived_under(lane.fingerprint)
     waived = (*kept, *(reason.token for reason in delivery.reasons))
     if not any(reason.kind == "reload" for reason in delivery.reasons):
         approval = Approval(lane.fingerprint, waived, earlier.retires if earlier and kept else ())
@@ -270,9 +270,7 @@ def propose_unload(lane: Lane, file: str) -> Proposal:
 
 def restored(lane: Lane, delivery: Delivery, occasion: Literal["rebuild", "restore"]) -> Delivery:
     """To be loaded again from its original. The rules that it passed then are not asked again."""
-    results = (
-        lane.log.entry(delivery.judged).results.get(delivery.id, []) if delivery.judged else []
-    )
+    results = lane.log.results_of([delivery])[delivery.id]
     passed = [
         rule_reason(record["rule"]).token for record in results if record["outcome"] == "Passed"
     ]

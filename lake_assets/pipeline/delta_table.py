@@ -17,7 +17,7 @@ from lake_assets.engines.files import DataFile, entry_number
 from lake_assets.engines.parquet import as_bound
 from lake_assets.errors import ServiceError
 from lake_assets.pipeline.log import Conflict
-from lake_assets.pipeline.tables import has_delta_log
+from lake_assets.pipeline.tables import delta_folder, has_delta_log
 from lake_assets.schema import types
 from lake_assets.schema.delta_types import delta_struct, glue_columns
 from lake_assets.services.storage import Store
@@ -33,7 +33,7 @@ class DeltaTable:
     def __init__(self, store: Store, name: str) -> None:
         self.store = store
         self.name = name
-        self.folder = f"delta/{name}"
+        self.folder = delta_folder(name)
         self.url = store.url(self.folder)
         self._table: deltalake.DeltaTable | None = None
         if has_delta_log(store, name):

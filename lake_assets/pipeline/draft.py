@@ -14,7 +14,8 @@ from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
 from lake_assets.config.reading import ReadSettings
 from lake_assets.config.scaffold import write_schemas
 from lake_assets.errors import ConfigError, ServiceError, Unreadable
-from lake_assets.privacy.detect import scrub, suggested_mask, suspect_cells, suspect_names
+from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
+from lake_assets.privacy.scrub import scrub
 from lake_assets.reading.model import Expectation, Input
 from lake_assets.reading.scan import local_input, scan
 from lake_assets.schema import types

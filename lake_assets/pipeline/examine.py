@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import takewhile
 
-from lake_assets.config.feed import OP, FeedSettings
+from lake_assets.config.feed import FeedSettings
 from lake_assets.engines.block import omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, Findings
 from lake_assets.engines.records import Recipe
@@ -21,6 +21,7 @@ from lake_assets.quality.plan import FileFacts
 from lake_assets.reading.folders import partition_values
 from lake_assets.reading.model import Expectation, Input, RawFile, Reading
 from lake_assets.schema.columns import Column
+from lake_assets.schema.names import OP
 from lake_assets.schema.types import is_nested
 from lake_assets.services.storage import Store, StoredFile
 
@@ -43,7 +44,7 @@ def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]
     shape = state.shape
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     declared |= dict.fromkeys([*as_text, *([OP] if settings.load == "cdc" else [])], "string")
-    agreed = shape.earlier | {c.name: c.type for c in shape.agreed if not c.blank}
+    agreed = shape.known_types
     aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
     named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
     return Expectation(

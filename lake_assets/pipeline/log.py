@@ -2,12 +2,12 @@
 
 import gc
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
 
-from lake_assets.pipeline.records import Entry
+from lake_assets.pipeline.records import Delivery, Entry
 from lake_assets.pipeline.state import State
 from lake_assets.services.ledger import Ledger
 
@@ -77,6 +77,11 @@ class Log:
 
     def entry(self, number: int) -> Entry:
         return self._recent.get(number) or _decode(Entry, self._ledger.entry(self._feed, number))
+
+    def results_of(self, deliveries: Sequence[Delivery]) -> dict[int, list[dict[str, Any]]]:
+        """By id, the records of the rules that each was last judged by."""
+        results = {n: self.entry(n).results for n in {d.judged for d in deliveries} - {0}}
+        return {d.id: results.get(d.judged, {}).get(d.id, []) for d in deliveries}
 
     def since(self, after: int) -> Iterator[tuple[int, Entry]]:
         numbers = range(after + 1, self.state.head + 1)

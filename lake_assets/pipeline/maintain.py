@@ -9,9 +9,9 @@ from lake_assets.engines.files import DataFile, in_groups
 from lake_assets.engines.merge import TableWriter
 from lake_assets.engines.parquet import Writer
 from lake_assets.pipeline.announce import announce
-from lake_assets.pipeline.crashes import lease
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.lease import lease
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.reconcile import reconcile_delta, reconcile_warehouse
 from lake_assets.pipeline.records import Entry

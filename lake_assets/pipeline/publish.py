@@ -14,7 +14,7 @@ from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.meaning import PARTIAL_ROWS, require_same_meaning
 from lake_assets.pipeline.placing import place_files
-from lake_assets.pipeline.tables import delta_mark, table_columns
+from lake_assets.pipeline.tables import delta_folder, delta_mark, table_columns
 from lake_assets.schema.names import DELIVERY
 
 
@@ -46,7 +46,7 @@ def _publish(lane: Lane) -> None:
 
 def _erase(lane: Lane, table: str) -> None:
     lane.note(erasing=table)
-    lane.store.delete([file.name for file in lane.store.list(f"delta/{table}")])
+    lane.store.delete([file.name for file in lane.store.list(delta_folder(table))])
     lane.note(erasing=None)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lake_assets.config.feed import OP
 from lake_assets.config.loading import Feed
 from lake_assets.engines.block import missing_masked_columns
 from lake_assets.engines.engine import Findings
@@ -13,7 +12,7 @@ from lake_assets.pipeline.records import Delivery, Reason, Shape
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.results import Evaluation
 from lake_assets.schema.drift import Change, suggest_renames
-from lake_assets.schema.names import ROW
+from lake_assets.schema.names import OP, ROW
 from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
 
 
@@ -23,8 +22,7 @@ class Waivers:
 
     @classmethod
     def of(cls, delivery: Delivery, feed_file: str) -> "Waivers":
-        approval = delivery.approval
-        valid = approval.waived if approval and approval.feed_file in ("", feed_file) else ()
+        valid = delivery.waived_under(feed_file)
         # What has loaded once has had its schema accepted.
         return cls(frozenset(valid) | ({"drift"} if delivery.again else set()))
 

@@ -39,7 +39,7 @@ def propose_rebuild(lane: Lane) -> Proposal:
     changed = edits(lane.feed, state)
     if "source.order" in changed:
         deliveries = _placed_again(lane, deliveries + state.having("held", "pending"))
-    earlier = state.shape.earlier | {c.name: c.type for c in state.shape.agreed if not c.blank}
+    earlier = state.shape.known_types
     entry = Entry(
         deliveries=deliveries,
         removed=list(state.files),

@@ -104,6 +104,11 @@ class Delivery:
     def loaded(self) -> int:
         return self.rows - self.quarantined - self.filtered if self.state == "loaded" else 0
 
+    def waived_under(self, feed_file: str) -> tuple[str, ...]:
+        """What its approval waives, unless that was given under another feed file."""
+        approval = self.approval
+        return approval.waived if approval and approval.feed_file in ("", feed_file) else ()
+
     def superseded_by(self, id: int) -> "Delivery":
         return replace(self, state="superseded", related=id, reasons=(), again=None)
 
@@ -145,6 +150,10 @@ class Shape:
     """The settings that the rows were loaded under."""
     earlier: dict[str, str] = field(default_factory=dict)
     """The types from before a rebuild, which its files are read as wherever they fit."""
+
+    @property
+    def known_types(self) -> dict[str, str]:
+        return self.earlier | {c.name: c.type for c in self.agreed if not c.blank}
 
 
 @dataclass(slots=True)

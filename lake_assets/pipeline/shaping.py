@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from lake_assets.config.feed import OP
 from lake_assets.config.loading import Feed
 from lake_assets.engines.engine import Findings
 from lake_assets.pipeline.meaning import PARTIAL_ROWS, meaning_of
@@ -12,6 +11,7 @@ from lake_assets.reading.folders import partition_values
 from lake_assets.reading.model import Reading
 from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import evolve
+from lake_assets.schema.names import OP
 from lake_assets.schema.types import widen
 
 

@@ -20,9 +20,7 @@ _WHERE_AND_WHY = {DELIVERY: "bigint", ROW: "bigint", LINE: "bigint", REASONS: "a
 
 
 def story_of(lane: Lane, delivery: Delivery, most_rows: int) -> dict[str, Any]:
-    results = (
-        lane.log.entry(delivery.judged).results.get(delivery.id, []) if delivery.judged else []
-    )
+    results = lane.log.results_of([delivery])[delivery.id]
     related = lane.state.deliveries.get(delivery.related)
     with without_data_in_errors(lane):
         rows = _failing_rows(lane, delivery)

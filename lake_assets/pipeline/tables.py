@@ -49,4 +49,8 @@ def warehouse_mark(lane: Lane) -> str:
 
 
 def has_delta_log(store: Store, table: str) -> bool:
-    return next(store.list(f"delta/{table}/_delta_log"), None) is not None
+    return next(store.list(f"{delta_folder(table)}/_delta_log"), None) is not None
+
+
+def delta_folder(table: str) -> str:
+    return f"delta/{table}"

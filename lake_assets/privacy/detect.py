@@ -8,7 +8,6 @@ from typing import cast
 import polars as pl
 
 from lake_assets.privacy import shapes
-from lake_assets.privacy.masks import REDACTED
 from lake_assets.privacy.shapes import BIRTH_DATE, CARD, EMAIL, IBAN, PHONE, SSN
 from lake_assets.schema import types
 from lake_assets.schema.names import DELIVERY
@@ -48,12 +47,6 @@ _MASKS = {
     EMAIL: "hash",
     BIRTH_DATE: "year",
 }
-# `_` is a separator too: a first row that is taken for a header gets normalised.
-_PERSONAL_RUN = re.compile(
-    r"[\w.%+'-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
-    r"|(?<!\d)(?:\d{4}(?:[ _-]\d{4}){3}|\d{4}[ _-]\d{6}[ _-]\d{4,5}|\d{3}[ _-]\d\d[ _-]\d{4})(?!\d)"
-    r"|\b\d{9}\b|(?<!\d)(?P<bare>\d{14,16})(?!\d)"
-)
 
 
 def suspect_names(columns: Mapping[str, str]) -> dict[str, str]:
@@ -89,13 +82,6 @@ def suggested_mask(kind_or_why: str) -> str:
     if kind_or_why.startswith("a cell holds"):
         return "redact"  # the other cells may be anything, so a partial mask could show too much
     return next((mask for kind, mask in _MASKS.items() if kind in kind_or_why), "redact")
-
-
-def scrub(text: str) -> str:
-    """Hides what looks like an SSN, a card number or an e-mail address."""
-    return _PERSONAL_RUN.sub(
-        lambda run: run[0] if run["bare"] and not shapes.is_card(run[0]) else REDACTED, text
-    )
 
 
 def _named_kind(name: str, type_: str) -> str | None:

@@ -31,7 +31,7 @@ class Partial:
     broken: Mapping[tuple[int, str], str]
     """Why a derived column could not be computed for a delivery."""
     rows: KeptRows | None
-    """Large, and needed only by the local runner and for naming the failing rows."""
+    """Large, and needed only by the SQL runners and for naming the failing rows."""
 
 
 class Plan:

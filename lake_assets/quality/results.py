@@ -12,7 +12,7 @@ import polars as pl
 from lake_assets.quality.findings import Rows
 from lake_assets.quality.row_sql import RowSql
 from lake_assets.quality.ruleset import Rule
-from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.dtypes import glue_schema
 from lake_assets.schema.names import REASONS, ROW
 
 
@@ -172,5 +172,5 @@ def row_outcomes(
 
 
 def _outside(frame: pl.DataFrame, where: str) -> pl.Series:
-    columns = {name: from_polars(dtype) for name, dtype in frame.schema.items()}
+    columns = glue_schema(frame)
     return ~RowSql({"#inside": where}, columns).apply(frame)["#inside"].fill_null(False)

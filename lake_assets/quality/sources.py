@@ -10,7 +10,7 @@ import polars as pl
 
 from lake_assets.errors import did_you_mean
 from lake_assets.quality.findings import Unmeasurable
-from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.dtypes import glue_schema
 from lake_assets.schema.names import normalise
 
 Encoder = Callable[[pl.Series], pl.Series]
@@ -55,7 +55,7 @@ class Reference:
 
     @staticmethod
     def of(frame: pl.DataFrame) -> "Reference":
-        columns = {name: from_polars(dtype) for name, dtype in frame.schema.items()}
+        columns = glue_schema(frame)
         return Reference(columns, lambda names: frame.select(pl.selectors.by_name(names)))
 
     def expect(self, columns: Iterable[str]) -> None:

@@ -9,14 +9,13 @@ from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 from lake_assets.reading.model import Expectation, Input
-from lake_assets.schema.names import normalise
+from lake_assets.schema.names import OP, normalise
 
 Row = Sequence[str]
 """Trimmed cells."""
 
 SAMPLE_ROWS = 100
 _TITLE_ROWS = 30
-_OPERATION = "op"
 _PERSONAL = re.compile(
     r"[^@\s]@[^@\s]+\.\w|\d{3}[- .]\d{2,3}[- .]\d{4}|\d{9}|(?:\d{4}[- ]){2}\d{4}"
 )
@@ -73,6 +72,10 @@ def distinct_names(headers: Sequence[str], names: Sequence[str]) -> tuple[str, .
             )
         seen[name] = header
     return tuple(seen)
+
+
+def normalised_names(keys: Sequence[str]) -> tuple[str, ...]:
+    return distinct_names(keys, [normalise(key) for key in keys])
 
 
 def has_header(settings: ReadSettings) -> bool:
@@ -178,9 +181,9 @@ def positional_names(source: Input, rows: Sequence[Row], naming: Naming) -> tupl
         raise Unreadable("it has no header, so declare its `columns`, in the file's order")
     width = usual_width(rows)
     leading: tuple[str, ...] = ()
-    is_changes = source.settings.format == "dms" or _OPERATION in naming.known
-    if is_changes and _OPERATION not in positions:
+    is_changes = source.settings.format == "dms" or OP in naming.known
+    if is_changes and OP not in positions:
         marked = all(row[0] in ("I", "U", "D") for row in rows if any(row))
-        leading = (_OPERATION,) if marked or width == len(positions) + 1 else ()
+        leading = (OP,) if marked or width == len(positions) + 1 else ()
     fewest = len(positions) - source.optional_positions
     return (*leading, *positions[: max(fewest, width - len(leading))])

@@ -4,11 +4,10 @@ import polars as pl
 
 from lake_assets.reading import limits
 from lake_assets.reading.convert import convert, elements_of, with_elements, with_fields
-from lake_assets.reading.header import distinct_names
+from lake_assets.reading.header import normalised_names
 from lake_assets.reading.moments import to_utc
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import TIMESTAMP, from_polars
-from lake_assets.schema.names import normalise
 
 
 def to_lake_types(series: pl.Series, zone: str, depth: int = 1) -> pl.Series:
@@ -25,7 +24,7 @@ def to_lake_types(series: pl.Series, zone: str, depth: int = 1) -> pl.Series:
         return series if is_same else with_elements(series, elements).alias(series.name)
     if isinstance(dtype, pl.Struct):
         keys = [field.name for field in dtype.fields]
-        names = distinct_names(keys, [normalise(key) for key in keys])
+        names = normalised_names(keys)
         fields = [
             to_lake_types(field.alias(name), zone, depth + 1)
             for field, name in zip(series.struct.unnest(), names, strict=True)

@@ -10,11 +10,10 @@ import polars as pl
 from lake_assets.errors import DataError
 from lake_assets.reading import limits
 from lake_assets.reading.convert import convert, with_elements, with_fields
-from lake_assets.reading.header import distinct_names
+from lake_assets.reading.header import normalised_names
 from lake_assets.reading.numbers import EXACT_INTEGERS
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import to_polars
-from lake_assets.schema.names import normalise
 
 
 class RepeatedKey(ValueError):
@@ -76,7 +75,7 @@ def to_series(values: list[Any], depth: int = 1) -> pl.Series:
             pl.zeros(len(values), pl.Int8, eager=True).repeat_by(lengths), elements
         )
     if kinds == {dict} and (fields := members(values)):
-        names = distinct_names(list(fields), [normalise(key) for key in fields])
+        names = normalised_names(list(fields))
         series = [to_series(field, depth + 1) for field in fields.values()]
         present = pl.Series([None if value is None else True for value in values])
         return with_fields(present, [each.alias(n) for each, n in zip(series, names, strict=True)])

@@ -82,10 +82,10 @@ def feed_facts(lane: Lane) -> FeedFacts:
 
 
 def _rule_trends(lane: Lane, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
-    results = {n: lane.log.entry(n).results for n in {d.judged for d in deliveries} - {0}}
+    results = lane.log.results_of(deliveries)
     trends: dict[str, RuleTrend] = {}
     for delivery in deliveries:
-        for record in results.get(delivery.judged, {}).get(delivery.id, ()):
+        for record in results[delivery.id]:
             trend = trends.setdefault(record["rule"], RuleTrend(record["rule"]))
             metrics = record["evaluatedMetrics"]
             trend.metric = trend.metric or next(iter(metrics), None)

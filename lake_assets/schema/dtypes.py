@@ -54,3 +54,7 @@ def from_polars(dtype: AnyType, null: str = "string") -> str:
     if dtype.is_unsigned_integer():
         return "decimal(20,0)" if dtype == pl.UInt64 else "bigint"
     return next((name for name, scalar in _SCALARS.items() if scalar == dtype), "string")
+
+
+def glue_schema(frame: pl.DataFrame) -> dict[str, str]:
+    return {name: from_polars(dtype) for name, dtype in frame.schema.items()}

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+OP = "op"
 DELIVERY = "_delivery"
 FILE = "_file"
 ROW = "_row"

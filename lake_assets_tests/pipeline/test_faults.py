@@ -12,7 +12,7 @@ from contextlib import nullcontext
 import pytest
 
 from lake_assets.errors import ServiceError
-from lake_assets.pipeline import batch, crashes, decide, steps
+from lake_assets.pipeline import batch, decide, lease, steps
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.maintain import maintain
 from lake_assets.pipeline.rebuild import propose_rebuild
@@ -149,7 +149,7 @@ def test_death_during_a_rebuild_that_masks_a_column(tmp_path):
 
 @pytest.mark.parametrize("feed", ["events", "people"])
 def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkeypatch):
-    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
     ordeal = Ordeal(box, (feed,))
 
     def another_run():
@@ -167,7 +167,7 @@ def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkey
 
 
 def test_maintenance_in_the_middle_of_a_load_harms_nothing(box, monkeypatch):
-    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
     ordeal = Ordeal(box, ("people",))
     for point in itertools.count(0, 5):
         ordeal.send()
@@ -195,7 +195,7 @@ def test_two_runs_at_once(any_box):
 
 
 def test_a_stopped_process_does_not_block_the_feed(box, monkeypatch):
-    monkeypatch.setattr(crashes, "LEASE_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0.1)
     box.configure(warehouse="none")
     box.feed("f")
     box.drop("f/1.csv", "id\n" + "".join(f"{i}\n" for i in range(300_000)))

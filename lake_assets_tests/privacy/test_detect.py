@@ -4,7 +4,8 @@ import uuid
 import polars as pl
 import pytest
 
-from lake_assets.privacy.detect import scrub, suggested_mask, suspect_cells, suspect_names
+from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
+from lake_assets.privacy.scrub import scrub
 
 PERSONAL_NAMES = {
     "an SSN": "ssn customer_ssn ssn_number social_security_number socialsecurityno",

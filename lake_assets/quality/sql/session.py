@@ -15,7 +15,7 @@ from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.sql.macros import MACROS
 from lake_assets.quality.sql.regexes import PYTHON_FUNCTIONS
 from lake_assets.quality.sql.translate import TABLE_PREFIX, to_duckdb
-from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.dtypes import glue_schema
 
 _SETUP = threading.Lock()
 _SETTINGS = (
@@ -78,10 +78,7 @@ def _execute(sql: str, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
 
 def run_query(sql: str, tables: Mapping[str, pl.DataFrame], now: datetime) -> pl.DataFrame:
     """Runs a Spark query. Safe to call from several threads at once."""
-    shapes = tuple(
-        (table, tuple((name, from_polars(dtype)) for name, dtype in frame.schema.items()))
-        for table, frame in tables.items()
-    )
+    shapes = tuple((table, tuple(glue_schema(frame).items())) for table, frame in tables.items())
     translated = _translated(sql, shapes, now)
     try:
         return _execute(translated, tables)

@@ -24,7 +24,7 @@ class Ledger(Protocol):
     def entry(self, feed: str, number: int) -> bytes: ...
 
     def notes(self, feed: str) -> dict[str, str]:
-        """Small hints, such as how far each follower has come. Losing one only repeats work."""
+        """Small facts: how far each follower has come, and which storage and tables are in use."""
 
     def set_notes(self, feed: str, notes: Mapping[str, str | None]) -> None:
         """None removes a note; notes not named stay."""

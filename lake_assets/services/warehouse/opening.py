@@ -1,4 +1,4 @@
-"""The warehouse that a project names. Nothing here connects, or imports a driver."""
+"""The warehouse that a project names. Opening it neither connects nor imports a driver."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
