@@ -13,6 +13,7 @@ from lake_assets.engines.merge import Keys, TableWriter
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.lease import lease
 from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.meaning import require_same_meaning
 from lake_assets.pipeline.publish import retired_since
@@ -23,7 +24,8 @@ from lake_assets.services.warehouse import TableLoad, Warehouse
 
 def load_warehouse(lane: Lane) -> None:
     if (warehouse := lane.services.warehouse) and lane.state.changed_at:
-        lane.until_won(partial(_load, lane, warehouse))
+        with lease(lane):
+            lane.until_won(partial(_load, lane, warehouse))
 
 
 def owner_of(lane: Lane) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-import polars as pl
-
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError
 from lake_assets.schema.ddl import sql_type
@@ -163,6 +161,8 @@ def _temporary_table(
     session: Session, columns: Mapping[str, str], files: Sequence[Path]
 ) -> tuple[str, int]:
     """Its name, and how many rows the files gave it."""
+    import polars as pl
+
     name = temporary_name()
     session.run(f"CREATE TEMPORARY TABLE {name} ({session.definitions(columns)})")
     alike: dict[tuple[str, ...], list[Path]] = defaultdict(list)

@@ -6,8 +6,10 @@ that is dropped or replaced by hand leaves its position behind, and is never mis
 
 import re
 import secrets
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +27,8 @@ _POSITION_COLUMNS = {
     "piped": "bigint",
 }
 _MARK = re.compile(r"\[lake ([0-9a-f]{16})\]")
+LOOKS_AGAIN = 3
+LOOK_AGAIN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,14 @@ class Tables(ABC):
         self.run(f"CREATE TABLE IF NOT EXISTS {self.positions} ({columns})")
 
     def state(self, table: str, owner: str) -> TableState | None:
+        """Another run may swap the table between the reads of its mark and of its position."""
+        for _ in range(LOOKS_AGAIN):
+            with suppress(ConfigError):
+                return self._state(table, owner)
+            time.sleep(LOOK_AGAIN_SECONDS)
+        return self._state(table, owner)
+
+    def _state(self, table: str, owner: str) -> TableState | None:
         """None if there is no table. A table that is not `owner`'s is refused."""
         if (comment := self.comment(table)) is None:
             return None
