@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lake_assets.cli.overview import MOST_LISTED, Overview
+from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.run import run_lanes
 from lake_assets.cli.session import Session, pass_session
 
@@ -52,7 +53,8 @@ def _decide(
 
         session.emit({"feeds": {feed: feed_status(lane, lane.state)}})
         return
-    code = run_lanes(session, [lane], Overview())
+    with Recorder() as recorder:
+        code = run_lanes(session, [lane], Overview(), recorder)
     if proposal.afterword:
         session.say("\n".join(proposal.afterword))
     raise SystemExit(code)

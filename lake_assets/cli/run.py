@@ -1,6 +1,6 @@
 """`lake run` and `lake maintain`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from lake_assets.cli.overview import Overview
+from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.session import Session, pass_session
 from lake_assets.errors import LakeError
 
 if TYPE_CHECKING:
-    from lake_assets.config.loading import Feed, Project
-    from lake_assets.pipeline.arrival import Arrival
     from lake_assets.pipeline.lane import Lane
 
 
@@ -28,10 +27,15 @@ def run(session: Session, feeds: tuple[str, ...], dry_run: bool) -> None:
     Example:
       lake run orders --dry-run
     """
+    if dry_run:
+        raise SystemExit(rehearse_lanes(session, *_chosen(session, feeds)))
+    with Recorder() as recorder:
+        raise SystemExit(run_lanes(session, *_chosen(session, feeds), recorder))
+
+
+def _chosen(session: Session, feeds: tuple[str, ...]) -> tuple[list["Lane"], Overview]:
     sound, broken = session.project.feeds(feeds)
-    overview = Overview(errors=list(broken.items()))
-    lanes = [session.lane(feed.name) for feed in sound]
-    raise SystemExit((rehearse_lanes if dry_run else run_lanes)(session, lanes, overview))
+    return [session.lane(feed.name) for feed in sound], Overview(errors=list(broken.items()))
 
 
 @contextmanager
@@ -43,10 +47,12 @@ def stops_only(lane: "Lane", overview: Overview) -> Iterator[None]:
             overview.errors.append((lane.name, error))
 
 
-def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
-    """Dagster is imported only if something waits. Returns the exit code."""
+def run_lanes(
+    session: Session, lanes: Sequence["Lane"], overview: Overview, recorder: Recorder
+) -> int:
+    """Returns the exit code."""
     from lake_assets.pipeline.announce import announce
-    from lake_assets.pipeline.backlog import in_waves, work_for
+    from lake_assets.pipeline.backlog import work_for
     from lake_assets.pipeline.freshness import alert_if_late
     from lake_assets.pipeline.status import feed_status
 
@@ -55,42 +61,27 @@ def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> 
         with stops_only(lane, overview):
             before[lane.name] = dict(lane.state.deliveries)
             if (arrivals := work_for(lane)) is not None:
-                work[lane.name] = arrivals
-    busy = [lane for lane in lanes if lane.name in work]
-    for wave in in_waves(busy):
-        with session.progress(f"Loading {', '.join(lane.name for lane in wave)}"):
-            overview.errors += _launch(session.project, [lane.feed for lane in wave], work)
+                work[lane] = arrivals
+    if work:
+        from lake_assets.cli.loading import load
+
+        overview.errors += load(session, work, recorder)
     listed = {}
     for lane in (lane for lane in lanes if lane.name in before):
         with stops_only(lane, overview):
-            if lane in busy:
+            if lane in work:
                 lane.refresh()
             now = lane.state.deliveries
             listed[lane.name] = {id for id, d in now.items() if before[lane.name].get(id) is not d}
             only = None if session.json else listed[lane.name]
             overview.feeds[lane.name] = feed_status(lane, lane.state, only=only)
-            if lane in busy:
+            if lane in work:
                 announce(lane)
             alert_if_late(lane)
+    if failure := recorder.finish():
+        overview.errors += [(lane.name, failure) for lane in work]
     overview.print(session, dict(listed))
     return overview.error_code or int(overview.holds_something)
-
-
-def _launch(
-    project: "Project", feeds: Sequence["Feed"], work: Mapping[str, Sequence["Arrival"]]
-) -> list[tuple[str, LakeError]]:
-    from lake_assets.pipeline import steps
-    from lake_assets.pipeline.head_start import HeadStart
-
-    # A Spark session comes from Dagster's resource, so that work has to wait for the run.
-    local = all(feed.engine.type == "local" for feed in feeds)
-    begun = HeadStart(project, feeds, work) if local else None
-    from lake_assets.defs.launch import launch
-
-    problems = launch(project, feeds, begun or steps)
-    if begun:
-        begun.finish()
-    return problems
 
 
 def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
@@ -126,9 +117,8 @@ def maintain(session: Session, feeds: tuple[str, ...]) -> None:
     from lake_assets.errors import DataError
     from lake_assets.pipeline import maintain as housekeeping
 
-    sound, broken = session.project.feeds(feeds)
-    overview, reports = Overview(errors=list(broken.items())), {}
-    for lane in (session.lane(feed.name) for feed in sound):
+    (lanes, overview), reports = _chosen(session, feeds), {}
+    for lane in lanes:
         with stops_only(lane, overview):
             with session.progress(f"Maintaining {lane.name}"):
                 reports[lane.name] = report = housekeeping.maintain(lane)

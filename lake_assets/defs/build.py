@@ -32,7 +32,7 @@ def build_definitions(
         logging.getLogger("lake_assets").error("%s", mistake)
     jobs = [
         dg.define_asset_job(
-            job_name(feed),
+            job_name(feed.name),
             assets[feed.name],
             description=f"Takes what waits for {feed.name} as far as it can go.",
             run_tags={FEED_TAG: feed.name},

@@ -6,15 +6,14 @@ from dataclasses import asdict
 import dagster as dg
 from pydantic import Field
 
-from lake_assets.defs.assets import known_failures
-from lake_assets.defs.keys import DECISION_OPS
-from lake_assets.defs.links import as_shown
+from lake_assets.defs.events import known_failures
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline import decide
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.maintain import maintain, sweep_unfinished
 from lake_assets.pipeline.steps import without_data_in_errors
+from lake_assets.views.links import DECISION_OPS, as_shown
 
 
 class RetryConfig(dg.Config):

@@ -2,22 +2,20 @@
 
 import os
 import uuid
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from lake_assets.config.loading import Project
+from lake_assets.defs.connectors import through_resources
 from lake_assets.engines.spark.session import stop_session
 from lake_assets.pipeline.lane import Lane
 from lake_assets.services.alerts import Alert
 from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
-from lake_assets.services.connect import Connectors, Services
+from lake_assets.services.connect import Services
 
 
 class LakeResource(dg.ConfigurableResource):
@@ -33,12 +31,7 @@ class LakeResource(dg.ConfigurableResource):
     def services(self) -> Services:
         """Reads the project again, so that an edited feed file needs no reload."""
         project = Project(self.project_dir, self.env)
-        connectors = Connectors(
-            aws=partial(_aws_client, Aws(project.environment)),
-            snowflake=partial(_snowflake_connection, project),
-            spark=_spark_session,
-        )
-        return Services(project, connectors)
+        return Services(project, through_resources(project))
 
     def lane(self, feed: str) -> Lane:
         """Kept for the length of a run, so that its steps read the ledger once."""
@@ -47,7 +40,6 @@ class LakeResource(dg.ConfigurableResource):
                 next((lane.services for lane in self._lanes.values()), None) or self.services()
             )
             self._lanes[feed] = Lane(services.project.feed(feed), services)
-        self._lanes[feed].refresh()
         return self._lanes[feed]
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
@@ -55,32 +47,6 @@ class LakeResource(dg.ConfigurableResource):
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         stop_session()
-
-
-def _aws_client(aws: Aws, service: str) -> Any:
-    if service != "s3":
-        return aws.client(service)
-    from dagster_aws.s3 import S3Resource
-
-    return S3Resource(
-        **aws.session_arguments(),
-        endpoint_url=aws.endpoint("s3"),
-        max_attempts=aws.attempts - 1,  # it counts only the retries
-    ).get_client()
-
-
-def _snowflake_connection(project: Project) -> AbstractContextManager[Any]:
-    from dagster_snowflake import SnowflakeResource
-
-    from lake_assets.services.warehouse.opening import snowflake_arguments
-
-    return SnowflakeResource(**snowflake_arguments(project)).get_connection()
-
-
-def _spark_session(config: Mapping[str, str]) -> Any:
-    from dagster_pyspark import LazyPySparkResource
-
-    return LazyPySparkResource(spark_config=dict(config)).spark_session
 
 
 class _AwsResource(dg.ConfigurableResource):

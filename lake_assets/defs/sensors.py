@@ -8,10 +8,9 @@ from dataclasses import asdict, dataclass, field
 import dagster as dg
 
 from lake_assets.config.loading import Feed
-from lake_assets.defs.assets import known_failures
-from lake_assets.defs.keys import FEED_TAG, ingest_op_name, job_name
+from lake_assets.defs.events import known_failures
+from lake_assets.defs.keys import FEED_TAG, job_name, op_name
 from lake_assets.defs.resources import LakeResource
-from lake_assets.defs.specs import upstream_feeds
 from lake_assets.errors import LakeError
 from lake_assets.pipeline.alerting import alert_failure
 from lake_assets.pipeline.arrival import unseen
@@ -20,6 +19,7 @@ from lake_assets.pipeline.freshness import alert_if_late
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.polling import Bookmark, glance, poll
 from lake_assets.pipeline.records import digest
+from lake_assets.views.outline import upstream_feeds
 
 SETTLE_SECONDS = 2
 TICKS_PER_SECOND = 12
@@ -54,7 +54,7 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
 
     @dg.sensor(
         name=f"{feed.name}_files",
-        job_name=job_name(feed),
+        job_name=job_name(feed.name),
         description=f"Starts a run when a file arrives for {feed.name}, or anything else waits.",
         minimum_interval_seconds=max(2 if looking_is_cheap else 30, feeds // TICKS_PER_SECOND),
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -68,7 +68,9 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
             except LakeError as error:  # no run will start, so nothing else would tell
                 alert_failure(lane, "run_failed", str(error))
                 raise
-        config = {"ops": {ingest_op_name(feed): {"config": {"settle_seconds": SETTLE_SECONDS}}}}
+        config = {
+            "ops": {op_name("ingest", feed.name): {"config": {"settle_seconds": SETTLE_SECONDS}}}
+        }
         requests = [] if idle else [dg.RunRequest(run_config=config)]
         return dg.SensorResult(requests, skip_reason=idle, cursor=json.dumps(asdict(cursor)))
 
@@ -116,7 +118,9 @@ def _reference_behind(lane: Lane) -> str | None:
 
 
 def _is_running(instance: dg.DagsterInstance, feed: Feed) -> bool:
-    runs = instance.get_run_records(dg.RunsFilter(job_name=job_name(feed), statuses=_UNFINISHED))
+    runs = instance.get_run_records(
+        dg.RunsFilter(job_name=job_name(feed.name), statuses=_UNFINISHED)
+    )
     return any(
         run.dagster_run.status == dg.DagsterRunStatus.QUEUED
         or time.time() - run.update_timestamp.timestamp() < PRESUMED_DEAD_SECONDS

@@ -1,79 +1,49 @@
-"""How a feed's assets are described and linked, before any has run."""
+"""A feed's outline, as Dagster's specs."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import islice, pairwise
+from typing import Any
 
 import dagster as dg
 
 from lake_assets.config.cron import ticks
-from lake_assets.config.loading import Feed, Project
-from lake_assets.defs.keys import asset_key
-
-_DESCRIPTIONS = {
-    "raw": "Files as the sender left them.",
-    "crawled": "The files' schema, and the verdicts on it and on their rows.",
-    "curated": "Every row that passed, typed and masked, as Parquet.",
-    "delta": "The Delta table.",
-    "warehouse": "The warehouse table, which follows Delta.",
-}
+from lake_assets.defs.keys import op_name
+from lake_assets.views.records import Outline
 
 
-def asset_specs(project: Project, feed: Feed) -> dict[str, dg.AssetSpec]:
-    """By stage, in order."""
-    settings = project.settings
-    kinds = {
-        "raw": {"s3" if feed.source.startswith("s3://") else "file"},
-        "crawled": {"glue" if settings.catalog.type == "glue" else "sqlite"},
-        "curated": {"parquet", "spark" if feed.engine.type == "spark" else "polars"},
-        "delta": {"deltalake"},
-    }
-    if settings.warehouse.type != "none":
-        kinds["warehouse"] = {settings.warehouse.type}
-    deps = {stage: [asset_key(before, feed)] for before, stage in pairwise(kinds)}
-    deps["crawled"] += [asset_key("delta", other) for other in upstream_feeds(project, feed)]
+def step_specs(outline: Outline, step: str) -> dict[str, Any]:
+    """The arguments of `multi_asset` for one step."""
+    stages = {(name, outline.feed): outline.stages[name] for name in outline.steps[step]}
     return {
-        stage: dg.AssetSpec(
-            asset_key(stage, feed),
-            deps=deps.get(stage),
-            description="\n\n".join(
-                filter(None, [_DESCRIPTIONS[stage], feed.settings.description])
-            ),
-            group_name=feed.name,
-            owners=feed.settings.owners,
-            # A card in the graph shows only the feed's name, so a badge tells the stage.
-            kinds=kinds[stage] | ({stage} - {"delta"}),
-            freshness_policy=_freshness(feed) if stage == "raw" else None,
-            skippable=True,
-        )
-        for stage in kinds
+        "name": op_name(step, outline.feed),
+        "can_subset": True,
+        "specs": [
+            dg.AssetSpec(
+                key,
+                deps=[dg.AssetKey(other) for other in stage.after],
+                description=stage.description,
+                group_name=outline.feed,
+                owners=outline.owners,
+                kinds=stage.kinds,
+                freshness_policy=_freshness(outline.expect) if key[0] == "raw" else None,
+                skippable=True,
+            )
+            for key, stage in stages.items()
+        ],
+        "check_specs": [
+            dg.AssetCheckSpec(name, asset=key, description=description, blocking=blocking)
+            for key, stage in stages.items()
+            for name, description, blocking in stage.checks
+        ],
     }
 
 
-def upstream_feeds(project: Project, feed: Feed) -> list[Feed]:
-    """The sound feeds that its rules read, but for those that lead back to it."""
-    return [other for other in _read_by(project, feed) if not _leads_to(project, other, feed)]
-
-
-def _read_by(project: Project, feed: Feed) -> list[Feed]:
-    names = tuple(name for name in feed.settings.references.values() if name in project.feed_names)
-    return project.feeds(names)[0] if names else []
-
-
-def _leads_to(project: Project, start: Feed, goal: Feed) -> bool:
-    seen, left = set(), [start]
-    while left:
-        if (feed := left.pop()).name not in seen:
-            seen.add(feed.name)
-            left += _read_by(project, feed)
-    return goal.name in seen
-
-
-def _freshness(feed: Feed) -> dg.FreshnessPolicy | None:
-    if span := feed.settings.expected_within:
-        return dg.FreshnessPolicy.time_window(span)
-    return _deadlines(feed.settings.expect) if feed.settings.expect else None
+def _freshness(expect: timedelta | str | None) -> dg.FreshnessPolicy | None:
+    if isinstance(expect, timedelta):
+        return dg.FreshnessPolicy.time_window(expect)
+    return _deadlines(expect) if expect else None
 
 
 @cache  # Dagster walks a thousand ticks for each policy, and feeds share their schedules

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from polars.exceptions import PanicException
 
@@ -22,14 +22,6 @@ class Ingested(NamedTuple):
     arrived: Sequence[Delivery] = ()
     judged: Sequence[Delivery] = ()
     tables_behind: bool = False
-
-
-class Steps(Protocol):
-    """This module, or something that has begun its work already."""
-
-    def ingest(self, lane: Lane, settle: float = 0) -> Ingested: ...
-
-    def update_delta(self, lane: Lane) -> bool: ...
 
 
 def ingest(lane: Lane, settle: float = 0, arrivals: Sequence[Arrival] | None = None) -> Ingested:

@@ -5,9 +5,10 @@ from urllib.parse import quote
 import yaml
 
 from lake_assets.config.loading import Feed
-from lake_assets.defs.keys import DECISION_OPS
 from lake_assets.pipeline.records import Delivery, digest
 from lake_assets.schema.drift import suggest_renames
+
+DECISION_OPS = {"approve": "approve_delivery", "reject": "reject_delivery", "retry": "retry_feed"}
 
 
 def decision_links(feed: Feed, delivery: Delivery) -> list[str]:

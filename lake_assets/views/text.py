@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import dagster as dg
+from lake_assets.views.records import Table
 
 LONGEST_TEXT = 400
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMetadataValue:
-    return dg.MetadataValue.table(
-        [dg.TableRecord(dict(zip(headers, map(_one_line, row), strict=True))) for row in rows],
-        dg.TableSchema([dg.TableColumn(header) for header in headers]),
-    )
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    return Table(headers, [[*map(_one_line, row)] for row in rows])
 
 
 def verbatim(value: object) -> str:

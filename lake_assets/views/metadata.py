@@ -2,24 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-import dagster as dg
 
 from lake_assets.config.loading import Feed
-from lake_assets.defs import display
-from lake_assets.defs.keys import asset_key
 from lake_assets.engines import parquet
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.tables import table_columns
 from lake_assets.schema.names import RESERVED
+from lake_assets.views import text
+from lake_assets.views.records import Lineage, Metadata, Schema
 
 PREVIEW_ROWS = 5
 PREVIEW_COLUMNS = 30
 CHANGES_SHOWN = 100
-Metadata = dict[str, Any]
 
 
 def raw_metadata(lane: Lane, arrived: Sequence[Delivery]) -> Metadata:
@@ -35,12 +31,12 @@ def crawled_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
     states = Counter(delivery.state for delivery in judged)
     metadata |= {f"files_{state}": states[state] for state in ("loaded", "held", "duplicate")}
     if lane.state.crawl:
-        metadata["dagster/column_schema"] = _schema(lane.feed, lane.state.crawl.columns)
+        metadata["dagster/column_schema"] = Schema(lane.state.crawl.columns, lane.settings.masks)
     first_seen = {change: d.file for d in reversed(judged) for change in d.changes}
     if first_seen:
         rows = [(file, c.change, c.column, c.old, c.new) for c, file in first_seen.items()]
         headers = ("file", "change", "column", "from", "to")
-        metadata["drift"] = display.table(headers, rows[:CHANGES_SHOWN])
+        metadata["drift"] = text.table(headers, rows[:CHANGES_SHOWN])
     return metadata
 
 
@@ -57,7 +53,7 @@ def curated_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
     if files and stored:
         shown = dict(list(stored.items())[:PREVIEW_COLUMNS])
         rows = parquet.read(lane.store, files[-1], shown, PREVIEW_ROWS)
-        metadata["preview"] = display.table(rows.columns, rows.iter_rows())
+        metadata["preview"] = text.table(rows.columns, rows.iter_rows())
     return metadata
 
 
@@ -80,16 +76,6 @@ def warehouse_metadata(lane: Lane, table: DeltaTable) -> Metadata:
     }
 
 
-def _schema(feed: Feed, columns: Mapping[str, str]) -> dg.TableSchema:
-    masks = feed.settings.masks
-    return dg.TableSchema(
-        [
-            dg.TableColumn(name, kind, tags={"masked": masks[name]} if name in masks else None)
-            for name, kind in columns.items()
-        ]
-    )
-
-
 def _columns(feed: Feed, upstream: str, columns: Mapping[str, str]) -> Metadata:
     sources = {name: [name] for name in columns if upstream == "delta" or name not in RESERVED}
     if upstream == "crawled" and feed.settings.derive:
@@ -97,9 +83,7 @@ def _columns(feed: Feed, upstream: str, columns: Mapping[str, str]) -> Metadata:
 
         derived = feed.settings.derive.items()
         sources |= {name: sorted(columns_read(sql)) for name, sql in derived if name in columns}
-    key = asset_key(upstream, feed)
-    lineage = {name: [dg.TableColumnDep(key, c) for c in read] for name, read in sources.items()}
     return {
-        "dagster/column_schema": _schema(feed, columns),
-        "dagster/column_lineage": dg.TableColumnLineage(lineage),
+        "dagster/column_schema": Schema(columns, feed.settings.masks),
+        "dagster/column_lineage": Lineage(upstream, sources),
     }

@@ -1,0 +1,1 @@
+"""What Dagster shows of a feed and of its steps, as plain data that needs no Dagster."""
