@@ -25,6 +25,7 @@ setup(
         "filelock>=3.16",
         "jinja2>=3.1",
         "lark>=1.2",
+        "msgspec>=0.19",
         "numpy>=2",
         "polars>=2.2",
         "pyarrow>=27",

@@ -59,7 +59,7 @@ def run_lanes(
     before, work = {}, {}
     for lane in lanes:
         with stops_only(lane, overview):
-            before[lane.name] = dict(lane.state.deliveries)
+            before[lane.name] = lane.state.head
             if (arrivals := work_for(lane)) is not None:
                 work[lane] = arrivals
     if work:
@@ -71,8 +71,7 @@ def run_lanes(
         with stops_only(lane, overview):
             if lane in work:
                 lane.refresh()
-            now = lane.state.deliveries
-            listed[lane.name] = {id for id, d in now.items() if before[lane.name].get(id) is not d}
+            listed[lane.name] = {d.id for d in lane.log.changed_since(before[lane.name])}
             only = None if session.json else listed[lane.name]
             overview.feeds[lane.name] = feed_status(lane, lane.state, only=only)
             if lane in work:

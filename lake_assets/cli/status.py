@@ -28,7 +28,7 @@ def status(session: Session, feed: str | None, everything: bool) -> None:
         with stops_only(lane, overview):
             listing = None
             with stops_only(lane, overview):
-                listing = list_source(lane)
+                listing = list_source(lane, known_too=False)
             last = (
                 None if session.json or everything else list(lane.state.deliveries)[-MOST_LISTED:]
             )

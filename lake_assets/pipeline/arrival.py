@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from posixpath import basename, dirname
 from typing import NamedTuple
 
@@ -68,10 +69,11 @@ def roots(lane: Lane) -> tuple[bool, ...]:
     return (True, False) if lane.feed.full_load else (False,)
 
 
-def list_source(lane: Lane) -> Listing:
+def list_source(lane: Lane, known_too: bool = True) -> Listing:
+    """Without `known_too`, files that the ledger has seen may be left out, which is quicker."""
     listing = Listing([], [])
     for apart in roots(lane):
-        found = group_folders(lane, apart, list(source_of(lane, apart).list()))
+        found = group_folders(lane, apart, list(source_of(lane, apart).list()), known_too)
         listing.arrivals += found.arrivals
         listing.open_folders += found.open_folders
     return listing
@@ -99,18 +101,20 @@ def _is_ignored(name: str) -> bool:
     return folded.endswith(_TEMPORARY) or _HIDDEN.search("/" + folded) is not None
 
 
-def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listing:
+def group_folders(
+    lane: Lane, apart: bool, files: Sequence[StoredFile], known_too: bool = True
+) -> Listing:
     """Takes the files of each folder under a marker as one delivery."""
     waits = lane.settings.source.wait_for_success
-    closed = {
-        dirname(f.name) for f in files if f.name.endswith(MARKER) and basename(f.name) == MARKER
-    }
+    closed = {dirname(f.name) for f in files if MARKER in f.name and basename(f.name) == MARKER}
     known = lane.state.deliveries.values()
-    if waits is None and any(delivery.parts for delivery in known):
+    if waits is None and any(map(attrgetter("parts"), known)):
         waits = True
+    job_output = wanted(lane, apart, [file for file in files if "part-" in file.name])
+    if waits is False or not (closed or waits or any(job_output)):
+        files = files if known_too else _changed(lane, apart, files)
+        return Listing([Arrival(*file, apart) for file in wanted(lane, apart, files)], [])
     candidates = list(wanted(lane, apart, files))
-    if waits is False or not (closed or waits or any("part-" in f.name for f in candidates)):
-        return Listing([Arrival(*file, apart) for file in candidates], [])
     taken_singly = {dirname(d.file) for d in known if d.apart == apart and not d.parts}
     by_folder: dict[str, list[StoredFile]] = {}
     # A job's output replaces a table as a whole, partitions and all.
@@ -135,6 +139,17 @@ def group_folders(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> Listi
         else:
             listing.arrivals += [Arrival(*part, apart) for part in parts]
     return listing
+
+
+def _changed(lane: Lane, apart: bool, files: Sequence[StoredFile]) -> list[StoredFile]:
+    latest = lane.state.latest.get
+    return [
+        file
+        for file in files
+        if (last := latest((apart, file.name))) is None
+        or last.etag != file.etag
+        or last.size != file.size
+    ]
 
 
 def ancestors(folder: str) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Judges a batch as if one delivery at a time, and drafts the entry that would commit it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -75,7 +74,7 @@ class Batch:
             if delivery.id in self.judged:
                 continue
             if twin := self._standing.duplicate_of(delivery):
-                self._record(replace(delivery, state="duplicate", related=twin.id, reasons=()))
+                self._record(delivery.but(state="duplicate", related=twin.id, reasons=()))
                 self._notify("duplicate", delivery, [f"It has the same bytes as {twin.file}."])
                 continue
             if findings is None or self._is_stale(findings):
@@ -102,9 +101,9 @@ class Batch:
         waivers = Waivers.of(delivery, self.lane.fingerprint)
         if reading.unreadable:
             if reading.unreadable == GONE and not delivery.again:
-                delivery = replace(delivery, etag="", sha256="")
+                delivery = delivery.but(etag="", sha256="")
             return self._hold(delivery, [Reason("unreadable", reading.unreadable, final=True)])
-        delivery = replace(delivery, rows=reading.rows, judged=self.state.head + 1)
+        delivery = delivery.but(rows=reading.rows, judged=self.state.head + 1)
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")
             accepted = waivers.cover(empty) or delivery.again
@@ -113,7 +112,7 @@ class Batch:
         arrived = [column for column in reading.columns if not (is_cdc and column.name == OP)]
         changes = drift(self.shape.agreed, self._declared, arrived)
         if not delivery.again:
-            delivery = replace(delivery, changes=tuple(changes))
+            delivery = delivery.but(changes=tuple(changes))
             last = self.entry.crawls[-1] if self.entry.crawls else self.state.crawl
             if crawl := crawl_of(delivery, reading, self.shape.agreed, last):
                 self.entry.crawls.append(crawl)
@@ -139,15 +138,15 @@ class Batch:
                 evaluation.observed
             )
         if delivery.again != "retry":
-            delivery = replace(
-                delivery, quarantined=quality.quarantined, filtered=findings.notes.filtered
+            delivery = delivery.but(
+                quarantined=quality.quarantined, filtered=findings.notes.filtered
             )
         if delivery.quarantined and not delivery.again:
             head = f"{delivery.quarantined:,} of {delivery.rows:,} rows were set aside:"
             lines = [
                 head,
                 *quality.causes,
-                *advice.next_steps(feed, replace(delivery, state="loaded")),
+                *advice.next_steps(feed, delivery.but(state="loaded")),
             ]
             self._notify("quarantined", delivery, lines)
         return self._load(delivery)
@@ -189,11 +188,9 @@ class Batch:
         before = self.state.deliveries[delivery.id]
         if delivery.again == "retry":
             return self._record(
-                replace(before, reasons=tuple(reasons), again=None, judged=delivery.judged)
+                before.but(reasons=tuple(reasons), again=None, judged=delivery.judged)
             )
-        held = replace(
-            delivery, state="held", reasons=tuple(reasons), feed_file=self.lane.fingerprint
-        )
+        held = delivery.but(state="held", reasons=tuple(reasons), feed_file=self.lane.fingerprint)
         if [reason.token for reason in reasons] != [reason.token for reason in before.reasons]:
             lines = [*advice.explain(held), *advice.next_steps(self.lane.feed, held)]
             self._notify("held", held, lines, self._unreported(held))
@@ -215,8 +212,7 @@ class Batch:
                 self._supersede(old, delivery)
         if changes := self._unreported(delivery):
             self._notify("drift", delivery, [change.describe() for change in changes], changes)
-        loaded = replace(
-            delivery,
+        loaded = delivery.but(
             state="loaded",
             reasons=(),
             feed_file="",

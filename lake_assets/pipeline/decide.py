@@ -33,7 +33,7 @@ class Proposal:
 def carry_out(lane: Lane, proposal: Proposal, by: str, reason: str | None) -> None:
     shown_at, before = lane.state.head, dict(lane.state.deliveries)
     decision = Decision(proposal.action, by, now(), reason)
-    decided = [replace(d, decisions=(*d.decisions, decision)) for d in proposal.entry.deliveries]
+    decided = [d.but(decisions=(*d.decisions, decision)) for d in proposal.entry.deliveries]
 
     def commit() -> None:
         place_files(lane)  # which may take in new entries, so it goes before the check
@@ -155,11 +155,11 @@ def _checked_renames(
 def _judged_today(lane: Lane, held: Sequence[Delivery], renames: dict[str, str]) -> list[Delivery]:
     """The reasons to show are those that today's feed file, and the renames, would give."""
     state = lane.state.copy()
-    waiting = [replace(delivery, state="skipped") for delivery in state.having("pending")]
-    again = [replace(delivery, state="pending") for delivery in held]
+    waiting = [delivery.but(state="skipped") for delivery in state.having("pending")]
+    again = [delivery.but(state="pending") for delivery in held]
     state.apply(Entry(deliveries=waiting + again, renames=renames))
     after = rehearse(lane, state).deliveries
-    return [replace(d, reasons=after[d.id].reasons, changes=after[d.id].changes) for d in held]
+    return [d.but(reasons=after[d.id].reasons, changes=after[d.id].changes) for d in held]
 
 
 def _approved(lane: Lane, delivery: Delivery) -> list[Delivery]:
@@ -168,14 +168,14 @@ def _approved(lane: Lane, delivery: Delivery) -> list[Delivery]:
     waived = (*kept, *(reason.token for reason in delivery.reasons))
     if not any(reason.kind == "reload" for reason in delivery.reasons):
         approval = Approval(lane.fingerprint, waived, earlier.retires if earlier and kept else ())
-        return [replace(delivery, state="pending", approval=approval)]
+        return [delivery.but(state="pending", approval=approval)]
     # A snapshot's files come as one, so one approval serves them all.
     siblings = [d for d in lane.state.having("pending") if d.snapshot]
     approval = Approval(lane.fingerprint, waived, _outdated_by_reload(lane, [delivery, *siblings]))
     reload = Approval(lane.fingerprint, ("reload",))
     return [
-        replace(delivery, state="pending", approval=approval),
-        *(replace(d, approval=reload) for d in siblings),
+        delivery.but(state="pending", approval=approval),
+        *(d.but(approval=reload) for d in siblings),
     ]
 
 
@@ -194,7 +194,7 @@ def _outdated_by_reload(lane: Lane, snapshot: Sequence[Delivery]) -> tuple[int, 
 
 def propose_rejection(lane: Lane, file: str | None) -> Proposal:
     held = find(lane, file, "held", *(("pending",) if file else ()))
-    rejected = [replace(delivery, state="rejected", again=None) for delivery in held]
+    rejected = [delivery.but(state="rejected", again=None) for delivery in held]
     return Proposal(
         "reject", Entry(deliveries=rejected), [f"{d.file} will never load." for d in held]
     )
@@ -208,7 +208,7 @@ def propose_retry(lane: Lane, file: str | None = None) -> Proposal:
     partly = [
         delivery for delivery in chosen if delivery.state == "loaded" and delivery.quarantined
     ]
-    again = [_pending_again(lane, d) for d in held] + [replace(d, again="retry") for d in partly]
+    again = [_pending_again(lane, d) for d in held] + [d.but(again="retry") for d in partly]
     lines = [f"{d.file} will be judged again." for d in held]
     lines += [f"{d.file}: {d.quarantined:,} quarantined rows will be judged again." for d in partly]
     return Proposal("retry", Entry(deliveries=again), lines)
@@ -216,11 +216,11 @@ def propose_retry(lane: Lane, file: str | None = None) -> Proposal:
 
 def _pending_again(lane: Lane, delivery: Delivery) -> Delivery:
     if delivery.state == "held":
-        return replace(delivery, state="pending")
+        return delivery.but(state="pending")
     original = find_original(lane, delivery)
     if not (sha256 := original and sha256_of(*original)):
         raise DataError(f"{delivery.file} has changed or gone, so it cannot be judged again.")
-    return replace(delivery, state="pending", sha256=sha256, reasons=(), related=0, approval=None)
+    return delivery.but(state="pending", sha256=sha256, reasons=(), related=0, approval=None)
 
 
 def propose_skip(lane: Lane, before: str) -> Proposal:
@@ -232,7 +232,7 @@ def propose_skip(lane: Lane, before: str) -> Proposal:
         return place < limit if limit else natural_key(file) < natural_key(before)
 
     waiting = [d for d in lane.state.having("held", "pending") if is_earlier(d.file, d.place)]
-    skipped = [replace(delivery, state="skipped", reasons=(), again=None) for delivery in waiting]
+    skipped = [delivery.but(state="skipped", reasons=(), again=None) for delivery in waiting]
     latest, source = lane.state.latest, source_of(lane, False)
     new = [(a, place_of(settings, a)) for a in unseen(lane, arrivals) if a.path not in latest]
     new = [(arrival, place) for arrival, place in new if is_earlier(arrival.file, place)]
@@ -247,9 +247,7 @@ def propose_skip(lane: Lane, before: str) -> Proposal:
 
 def propose_unload(lane: Lane, file: str) -> Proposal:
     (delivery,) = find(lane, file, "loaded")
-    entry = Entry(
-        deliveries=[replace(delivery, state="rejected", again=None)], retired=[delivery.id]
-    )
+    entry = Entry(deliveries=[delivery.but(state="rejected", again=None)], retired=[delivery.id])
     lines = [f"The {delivery.loaded:,} rows of {delivery.file} will leave every table."]
     displaced = [
         d for d in lane.state.having("superseded") if d.related == delivery.id and d.loaded_at
@@ -275,6 +273,6 @@ def restored(lane: Lane, delivery: Delivery, occasion: Literal["rebuild", "resto
         rule_reason(record["rule"]).token for record in results if record["outcome"] == "Passed"
     ]
     waived = dict.fromkeys([*(delivery.approval.waived if delivery.approval else ()), *passed])
-    return replace(
-        delivery, state="pending", again=occasion, related=0, approval=Approval("", tuple(waived))
+    return delivery.but(
+        state="pending", again=occasion, related=0, approval=Approval("", tuple(waived))
     )

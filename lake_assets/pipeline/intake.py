@@ -1,7 +1,6 @@
 """The raw step: records each new file, and its hash, as a pending delivery."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from lake_assets.pipeline.arrival import (
@@ -79,7 +78,7 @@ def as_deliveries(lane: Lane, hashed: Sequence[tuple[Arrival, str]]) -> list[Del
         if arrival.is_version(last):
             continue
         if last and last.sha256 == sha256:
-            changed.append(replace(last, etag=arrival.etag, parts=arrival.parts))
+            changed.append(last.but(etag=arrival.etag, parts=arrival.parts))
             continue
         id += 1
         if last and last.state in ("held", "pending") and not last.again:

@@ -1,11 +1,11 @@
 """One feed's log: entry n+1 is the only commit, and whoever inserts it first wins."""
 
-import gc
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter
+import msgspec
+from pydantic_core import to_jsonable_python
 
 from lake_assets.pipeline.records import Delivery, Entry
 from lake_assets.pipeline.state import State
@@ -90,6 +90,11 @@ class Log:
         bodies = zip(numbers, self._ledger.entries(self._feed, after), strict=False)
         return ((number, _decode(Entry, body)) for number, (_, body) in bodies)
 
+    def changed_since(self, after: int) -> list[Delivery]:
+        """As they stand now, oldest first."""
+        ids = {delivery.id for _, entry in self.since(after) for delivery in entry.deliveries}
+        return [self.state.deliveries[id] for id in sorted(ids)]
+
     def _apply(self, entry: Entry, body: bytes) -> None:
         self.state.apply(entry)
         self._last_body = body
@@ -97,24 +102,10 @@ class Log:
         self._replay += 10 + len(entry.deliveries)
 
 
-# A dataclass takes no settings of its own here, so each travels in a tuple of one.
-_SETTINGS = ConfigDict(ser_json_inf_nan="constants", defer_build=True)
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {
-    Entry: TypeAdapter(tuple[Entry], config=_SETTINGS),
-    State: TypeAdapter(tuple[State], config=_SETTINGS),
-}
-
-
 def _encode(record: Entry | State) -> bytes:
-    return zlib.compress(_ADAPTERS[type(record)].dump_json((record,), exclude_defaults=True), 1)
+    """The format is a list of one record."""
+    return zlib.compress(msgspec.json.encode([record], enc_hook=to_jsonable_python), 1)
 
 
 def _decode(kind: type[Record], body: bytes) -> Record:
-    # Collection passes over a large, growing heap would double the time, and find nothing.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _ADAPTERS[kind].validate_json(zlib.decompress(body))[0]
-    finally:
-        if collecting:
-            gc.enable()
+    return msgspec.json.decode(zlib.decompress(body), type=list[kind])[0]  # type: ignore[valid-type]

@@ -89,7 +89,8 @@ def _next_stretch(lane: Lane, apart: bool, after: str) -> tuple[list[Arrival], s
         files += takewhile(lambda file: dirname(file.name) == folder, listing)
         resume = files[-1].name
     files += chain.from_iterable(markers.values())
-    return worth_a_look(lane, group_folders(lane, apart, files).arrivals), resume
+    found = group_folders(lane, apart, files, bool(lane.feed.archive))
+    return worth_a_look(lane, found.arrivals), resume
 
 
 def _markers_above(store: Store, name: str) -> list[StoredFile]:

@@ -1,6 +1,5 @@
 """Makes a feed's tables again, from its raw files and the decisions on record."""
 
-from dataclasses import replace
 from functools import partial
 
 from lake_assets.config.loading import MASK_KEY
@@ -33,8 +32,7 @@ def propose_rebuild(lane: Lane) -> Proposal:
             f"{names}. Put them back, or give up their rows: {lane.feed.command('unload', 'FILE')}"
         )
     deliveries = [
-        replace(d, state="superseded") if d.id in gone else restored(lane, d, "rebuild")
-        for d in loaded
+        d.but(state="superseded") if d.id in gone else restored(lane, d, "rebuild") for d in loaded
     ]
     changed = edits(lane.feed, state)
     if "source.order" in changed:
@@ -62,6 +60,6 @@ def _placed_again(lane: Lane, deliveries: list[Delivery]) -> list[Delivery]:
     for first in sorted(deliveries, key=lambda delivery: delivery.id, reverse=True):
         places[identity_of(settings, first)] = place_of(settings, first)
     return [
-        replace(d, place=places[identity_of(settings, d)], snapshot=is_snapshot(settings, d))
+        d.but(place=places[identity_of(settings, d)], snapshot=is_snapshot(settings, d))
         for d in deliveries
     ]

@@ -1,9 +1,11 @@
 """What the ledger stores. A change here that old ledgers cannot meet needs a new format version."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+from msgspec import Struct, structs
 
 from lake_assets.engines.files import DataFile
 from lake_assets.schema.columns import Column
@@ -50,16 +52,17 @@ class Approval:
     """Deliveries that go when this one loads."""
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+# There may be a million of these two. Structs decode three times as fast as dataclasses.
+
+
+class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     action: str
     by: str
     time: str
     reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Struct, frozen=True, omit_defaults=True, gc=False):
     """One version of a file, or of a folder closed by `_SUCCESS`."""
 
     id: int
@@ -92,6 +95,9 @@ class Delivery:
     again: Literal["retry", "rebuild", "restore"] | None = None
     """It has loaded, and is to be judged once more."""
 
+    def but(self, **changes: Any) -> "Delivery":
+        return structs.replace(self, **changes)
+
     @property
     def path(self) -> tuple[bool, str]:
         return self.apart, self.file
@@ -110,7 +116,7 @@ class Delivery:
         return approval.waived if approval and approval.feed_file in ("", feed_file) else ()
 
     def superseded_by(self, id: int) -> "Delivery":
-        return replace(self, state="superseded", related=id, reasons=(), again=None)
+        return self.but(state="superseded", related=id, reasons=(), again=None)
 
     @property
     def stored_files(self) -> tuple[StoredFile, ...]:

@@ -85,8 +85,8 @@ def _account(
         if id in retried:
             in_tables = batch.state.deliveries[id].loaded + loaded[id]
             filtered = delivery.rows - in_tables - quarantined[id]
-            batch.entry.deliveries[position] = replace(
-                delivery, quarantined=quarantined[id], filtered=filtered
+            batch.entry.deliveries[position] = delivery.but(
+                quarantined=quarantined[id], filtered=filtered
             )
         elif id in batch.passed and (loaded[id], quarantined[id]) != (
             delivery.loaded,

@@ -27,13 +27,14 @@ class Ingested(NamedTuple):
 def ingest(lane: Lane, settle: float = 0, arrivals: Sequence[Arrival] | None = None) -> Ingested:
     """Raw, crawled and curated in one, so that a file is parsed once and staged masked."""
     with _reported(lane, "run_failed"):
-        before = dict(lane.state.deliveries)
-        arrivals = list_source(lane).arrivals if arrivals is None else arrivals
+        known, start = len(lane.state.deliveries), lane.state.head
+        if arrivals is None:
+            arrivals = list_source(lane, bool(lane.feed.archive)).arrivals
         curate(lane, arrivals, settle)
         archive(lane, arrivals)
-        changed = [d for id, d in lane.state.deliveries.items() if before.get(id) is not d]
+        changed = lane.log.changed_since(start)
         return Ingested(
-            arrived=[delivery for delivery in changed if delivery.id not in before],
+            arrived=[delivery for delivery in changed if delivery.id > known],
             judged=[d for d in changed if d.state in ("loaded", "held", "duplicate")],
             tables_behind=tables_are_behind(lane),
         )

@@ -1,9 +1,9 @@
 """One delivery's whole story."""
 
-from dataclasses import asdict, replace
 from typing import Any
 
 import polars as pl
+from msgspec.structs import asdict
 
 from lake_assets.engines import parquet
 from lake_assets.engines.settle import NO_ROWS, Settle
@@ -51,7 +51,7 @@ def _failing_rows(lane: Lane, delivery: Delivery) -> pl.DataFrame:
 
 def _found_again(lane: Lane, delivery: Delivery) -> pl.DataFrame:
     """Nothing of a held delivery is stored, so its original is read once more."""
-    state, pending = lane.state.copy(), replace(delivery, state="pending")
+    state, pending = lane.state.copy(), delivery.but(state="pending")
     state.apply(Entry(deliveries=[pending]))
     with lane.scratch():
         batch = Batch(lane, state, [pending])

@@ -161,9 +161,9 @@ def _walk(
         if (identity := (status.st_dev, status.st_ino)) in above:
             return
         with os.scandir(descriptor) as scan:
-            names = sorted(prefix + entry.name + _kind_mark(entry) for entry in scan)
-        for name in names:
-            own = name[len(prefix) :]
+            names = [e.name if e.is_file(follow_symlinks=False) else _marked(e) for e in scan]
+        for own in sorted(names):
+            name = prefix + own
             if name[-1] == "/":
                 if name > start_after or start_after.startswith(name):
                     yield from _walk(
@@ -182,11 +182,11 @@ def _walk(
         os.close(descriptor)
 
 
-def _kind_mark(entry: os.DirEntry[str]) -> str:
+def _marked(entry: os.DirEntry[str]) -> str:
     try:
-        return "/" if entry.is_dir() else ""
+        return entry.name + "/" * entry.is_dir()
     except OSError:  # a link to itself
-        return ""
+        return entry.name
 
 
 def _unfinished_beside(path: Path) -> Path:
