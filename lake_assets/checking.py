@@ -16,8 +16,9 @@ from lake_assets.quality.parser import parse_ruleset
 from lake_assets.quality.plan import Measured, Partial, Plan, Reference
 from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row_outcomes
 from lake_assets.quality.rule_types import RULE_TYPES
-from lake_assets.quality.ruleset import Ruleset
+from lake_assets.quality.ruleset import Clause, Ruleset
 from lake_assets.quality.sources import local_files
+from lake_assets.reading.convert import convert
 from lake_assets.reading.frames import as_polars
 from lake_assets.reading.header import normalised_names
 from lake_assets.reading.model import Expectation, Input, Layout
@@ -27,6 +28,7 @@ from lake_assets.schema.dtypes import glue_schema, polars_schema
 from lake_assets.schema.names import DELIVERY, PROBLEM, ROW, normalise
 
 _ID = 1
+_ABOUT_NULLS = ("IsComplete", "Completeness")
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,8 +174,8 @@ def _frame(data: Any, settings: ReadSettings) -> pl.DataFrame:
     )
 
 
-class _ReadsUnnamedColumns(Exception):
-    """A rule reads a column that the ruleset does not name, as `select *` does."""
+class _NeedsTypes(Exception):
+    """Its arguments are columns that were left untyped, and should not have been."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,27 +197,34 @@ class _File:
         self.headers: Sequence[str] = ()
         self._input, self._plan_for = _input(path, settings), plan_for
         clauses = [c for rule in ruleset.rules + ruleset.analyzers for c in rule.body.clauses()]
-        self._words = f"_{'_'.join(normalise(clause.text) for clause in clauses)}_"
+        self._named = _names_in(clauses)
+        self._likely = _names_in([c for c in clauses if c.where or c.type not in _ABOUT_NULLS])
         self._judges_headers = any(RULE_TYPES[clause.type].headers for clause in clauses)
-        self._types_all = False
+        self._also_needed: set[str] = set()
 
     def _needed(self, name: str) -> bool:
-        """Columns that no rule reads stay text: that is faster, and cannot be ambiguous."""
-        return self._types_all or f"_{name.strip('_')}_" in self._words
+        """Columns whose values no rule reads stay text: that is faster, and cannot be ambiguous."""
+        return name in self._also_needed or self._likely(name)
 
     def _prepare(self, columns: Mapping[str, str]) -> Callable[[pl.DataFrame], _Block]:
         plan = self._plan_for(columns)
-        if not all(map(self._needed, plan.columns_read)):
-            raise _ReadsUnnamedColumns
-        return lambda block: _Block(
-            plan.measure(block), block[PROBLEM].count(), block[PROBLEM].first(ignore_nulls=True)
-        )
+        if untyped := [name for name in plan.columns_read if not self._needed(name)]:
+            raise _NeedsTypes(*untyped)  # as for `select *`
+        left_as_text = [name for name in plan.nulls_read if not self._needed(name)]
+
+        def work(block: pl.DataFrame) -> _Block:
+            if blanks := [name for name in left_as_text if _has_blanks(block.get_column(name))]:
+                raise _NeedsTypes(*blanks)
+            problems = block[PROBLEM]
+            return _Block(plan.measure(block), problems.count(), problems.first(ignore_nulls=True))
+
+        return work
 
     def measure(self, references: Mapping[str, Reference]) -> Measured:
         try:
             scanned = scan([self._input], Expectation(), self._prepare, self._needed)
-        except _ReadsUnnamedColumns:
-            self._types_all = True
+        except _NeedsTypes as more:
+            self._also_needed.update(more.args)
             return self.measure(references)
         reading = scanned.readings[_ID]
         if reading.unreadable:
@@ -224,7 +233,7 @@ class _File:
         if bad_rows := sum(block.bad_rows for block in blocks):
             first = next(block.first_problem for block in blocks if block.bad_rows)
             raise DataError(f"{self.path} has {bad_rows:,} malformed row(s). The first is {first}")
-        self.rows, self._columns = reading.rows, reading.read_as
+        self.rows = reading.rows
         if self._judges_headers and reading.layout:
             written = self._written_names(reading.layout)
             self.headers = written if [*map(normalise, written)] == [*reading.read_as] else ()
@@ -250,6 +259,29 @@ class _File:
         )
 
     def frame(self) -> pl.DataFrame:
-        scanned = scan([self._input], Expectation(), lambda _: pl.DataFrame.clone, self._needed)
-        blocks = [block.select(list(self._columns)) for g in scanned.groups for block in g.results]
-        return pl.concat([pl.DataFrame(schema=polars_schema(self._columns)), *blocks])
+        """A column that a rule names is typed too, unless that is ambiguous."""
+        for needed in (lambda name: self._named(name) or self._needed(name), self._needed):
+            scanned = scan([self._input], Expectation(), lambda _: pl.DataFrame.clone, needed)
+            if not (reading := scanned.readings[_ID]).unreadable:
+                break
+        else:
+            raise Unreadable(f"{self.path}: {reading.unreadable}")
+        blocks = [
+            pl.DataFrame([convert(block.get_column(n), t) for n, t in reading.read_as.items()])
+            for group in scanned.groups
+            for block in group.results
+        ]
+        return pl.concat([pl.DataFrame(schema=polars_schema(reading.read_as)), *blocks])
+
+
+def _names_in(clauses: Sequence[Clause]) -> Callable[[str], bool]:
+    words = f"_{'_'.join(normalise(clause.text) for clause in clauses)}_"
+    return lambda name: f"_{name.strip('_')}_" in words
+
+
+def _has_blanks(cells: pl.Series) -> bool:
+    """A blank cell is NULL among numbers or dates, and a value among text."""
+    if cells.dtype != pl.String:
+        return False
+    may_be = (cells < "!") | (cells > "\x7f")
+    return may_be.any() and (cells.filter(may_be).str.strip_chars() == "").any()

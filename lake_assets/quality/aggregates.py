@@ -54,8 +54,8 @@ def total_of(ask: Ask, name: str) -> Callable[[Facts], Total]:
 
 def extremes(ask: Ask, values: pl.Expr) -> Callable[[Facts], tuple[float, float] | None]:
     """The least and the greatest value in scope. As in Spark, NaN is greater than any number."""
-    values = ask.in_scope(values).cast(pl.Float64)
-    lows, highs = ask.parts(values.min()), ask.parts(values.nan_max())
+    values = ask.in_scope(values)
+    lows, highs = (ask.parts(end.cast(pl.Float64)) for end in (values.min(), values.nan_max()))
 
     def read(facts: Facts) -> tuple[float, float] | None:
         found = [value for value in (*lows(facts), *highs(facts)) if value is not None]

@@ -74,6 +74,8 @@ class Needs:
     secret: frozenset[str]
     now: datetime
     read: set[str] = field(default_factory=set)
+    nulls_read: set[str] = field(default_factory=set)
+    """Columns of which it matters only where they are NULL."""
     derived: dict[Hashable, tuple[str, Derivation]] = field(default_factory=dict)
     """Columns that Polars cannot compute."""
     tests: Shared = field(default_factory=lambda: Shared("test"))
@@ -119,9 +121,10 @@ class Ask:
         self.needs.read.add(name)
         return name
 
-    def columns(self) -> list[str]:
+    def columns(self, nulls_only: bool = False) -> list[str]:
         """Reads the parameters as columns, which the metric keys then name."""
-        names = [self.name(spelling) for spelling in self.clause.parameters]
+        names = [self.needs.names.need(spelling) for spelling in self.clause.parameters]
+        (self.needs.nulls_read if nulls_only else self.needs.read).update(names)
         self.about(self.clause.parameters, names)
         return names
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from lake_assets.quality.asking import Derivation, Needs, References, column
+from lake_assets.quality.asking import Derivation, Needs, References
 from lake_assets.quality.findings import Rows, Unmeasurable
 from lake_assets.quality.judging import Judge, Measured
 from lake_assets.quality.kept import KeptRows, by_delivery
@@ -63,11 +63,21 @@ class Plan:
         """The only columns whose values or types matter."""
         return frozenset(self._needs.read)
 
+    @property
+    def nulls_read(self) -> frozenset[str]:
+        """Further columns, of which it matters only where they are NULL."""
+        return frozenset(self._needs.nulls_read - self._needs.read)
+
     def measure(self, block: pl.DataFrame) -> Partial:
         """Safe to call from several threads at once."""
         needs = self._needs
         exempt = pl.col(EXEMPT).fill_null(False) if EXEMPT in block.columns else pl.lit(False)
-        block = block.select(*map(column, needs.read), DELIVERY, ROW, exempt.alias(EXEMPT))
+        read = {*needs.read, DELIVERY, ROW, EXEMPT}
+        # Picked one by one, since a query would first copy every column into a single chunk.
+        block = pl.DataFrame(
+            [series for series in block if series.name in read]
+            + [_nulls_of(block.get_column(name)) for name in self.nulls_read]
+        ).with_columns(exempt.alias(EXEMPT))
         broken: dict[tuple[int, str], str] = {}
         for name, derive in needs.derived.values():
             block = block.hstack([_derive(name, derive, block, broken)])
@@ -139,6 +149,12 @@ class Plan:
         schema = polars_schema({name: needs.columns.get(name, "boolean") for name in needs.kept})
         block = pl.DataFrame(schema=schema | {DELIVERY: pl.Int64(), ROW: pl.Int64()})
         return KeptRows.of(block, list(needs.kept), [])
+
+
+def _nulls_of(series: pl.Series) -> pl.Series:
+    """NULL in the same rows, and next to nothing in size."""
+    present = series.is_not_null()
+    return present.set(~present, None) if series.has_nulls() else present
 
 
 def _apart(

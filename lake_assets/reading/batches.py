@@ -50,6 +50,9 @@ def _in_blocks(pieces: Iterator[Chunk]) -> Iterator[Chunk]:
             size = 0
         held.append(piece)
         size += piece.size
+        if size + piece.size > limits.BLOCK_BYTES:  # the next would not fit, so do not wait for it
+            yield _taken(held)
+            size = 0
     if held:
         yield _taken(held)
 

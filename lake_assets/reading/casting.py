@@ -45,7 +45,8 @@ class Typing:
             if name in plans and series.dtype == pl.String
             if (plain := _plain(series, plans[name], rules.settings)) is not None
         ]
-        self._plain = {series.name: series for series in frame.select(quick)}
+        read = pl.DataFrame([self._raw[cast.meta.output_name()] for cast in quick])
+        self._plain = {series.name: series for series in read.select(quick)}
 
     def _is_all_plain(self, name: str) -> bool:
         plain = self._plain.get(name)
@@ -85,13 +86,16 @@ class Typing:
             if raw is None or raw.null_count() == len(raw):
                 columns.append(pl.Series(name, dtype=to_polars(plan.cast.type)).clear(frame.height))
                 continue
+            if self._rules.skips(name):
+                columns.append(raw)
+                continue
             typed, failed = self._typed(raw, plan.cast)
             columns.append(typed.alias(name))
             if failed is not None and failed.null_count() < len(failed):
                 cell = shown(pl.lit(failed), self._rules.expectation.secretive)
                 start, end = pl.lit(f": column {name} has "), f", which is not {plan.cast.type}"
                 problems.append(pl.concat_str(pl.lit("line "), LINE, start, cell, pl.lit(end)))
-        kept = frame.select(name for name in BOOKKEEPING if name in frame.columns)
+        kept = pl.DataFrame([frame[name] for name in BOOKKEEPING if name in frame.columns])
         if problems:
             joined = pl.concat_str(PROBLEM, *problems, separator="; ", ignore_nulls=True)
             kept = kept.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
@@ -130,7 +134,7 @@ def _plain(series: pl.Series, plan: Plan, settings: ReadSettings) -> pl.Expr | N
     if plan.column.digits:
         return pl.when(text.str.contains("^[0-9]+$")).then(True)
     if types.is_numeric(kind):
-        return numbers.parse_plain(text, kind, plan.cast.mark, bool(plan.flags & f.LONG))
+        return numbers.parse_plain(series, kind, plan.cast.mark, bool(plan.flags & f.LONG))
     if kind not in ("date", "timestamp", "boolean"):
         return None
     example = str(series.first(ignore_nulls=True))

@@ -13,6 +13,7 @@ from lake_assets.reading import delimited, json_rows, limits, parquet, records, 
 from lake_assets.reading.chunk import Chunk, draining
 from lake_assets.reading.dialect import Dialect, Sniffer
 from lake_assets.reading.header import Naming
+from lake_assets.reading.lane import one_ahead
 from lake_assets.reading.model import Expectation, Input, Layout, RawFile
 from lake_assets.reading.trailer import cut_trailer, trailer_frame
 
@@ -117,18 +118,21 @@ class Formats:
 def delimited_chunks(
     pieces: Iterator[bytes], dialect: Dialect, trailer: Trailer | None, line: int
 ) -> Iterator[Chunk]:
+    def parse(block: tuple[bytes, bool]) -> Chunk:
+        nonlocal line
+        (data, is_last), text = block, None
+        if is_last:
+            data = data.removesuffix(b"\x1a")
+            if trailer:
+                data, text = cut_trailer(data, trailer)
+        frame, line = delimited.parse(data, dialect, line)
+        chunk = Chunk(frame, _layout(dialect, data))
+        if trailer and text is not None:
+            chunk = replace(chunk, trailer=trailer_frame(text, dialect.delimiter, trailer))
+        return chunk
+
     try:
-        for data, is_last in records.blocks(pieces, dialect.delimiter):
-            text = None
-            if is_last:
-                data = data.removesuffix(b"\x1a")
-                if trailer:
-                    data, text = cut_trailer(data, trailer)
-            frame, line = delimited.parse(data, dialect, line)
-            chunk = Chunk(frame, _layout(dialect, data))
-            if trailer and text is not None:
-                chunk = replace(chunk, trailer=trailer_frame(text, dialect.delimiter, trailer))
-            yield chunk
+        yield from one_ahead(parse, records.blocks(pieces, dialect.delimiter))
     except records.RecordTooLong:
         raise records.too_long(line) from None
 
@@ -151,7 +155,7 @@ def binary_format(head: bytes, name: str, stated: str | None) -> str | None:
 
 
 def is_text(head: bytes) -> bool:
-    return not _BINARY.search(head, 0, _HEAD_BYTES)
+    return head.find(b"\0", 0, _HEAD_BYTES) < 0 or not _BINARY.search(head, 0, _HEAD_BYTES)
 
 
 def is_json(head: bytes, name: str, stated: str | None) -> bool:

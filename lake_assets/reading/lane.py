@@ -2,12 +2,32 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from lake_assets.errors import Unreadable
+
+Item = TypeVar("Item")
 T = TypeVar("T")
 WORKERS = max(2, min(4, os.cpu_count() or 1))
+
+
+def one_ahead(task: Callable[[Item], T], items: Iterable[Item]) -> Generator[T]:
+    """As `map`, but on a thread, while this one fetches the next item and uses the last result."""
+    with ThreadPoolExecutor(1, "lake-parse") as pool:
+        running: deque[Future[T]] = deque()
+        try:
+            for item in items:
+                running.append(pool.submit(task, item))
+                if len(running) > 1:
+                    yield running.popleft().result()
+        except Unreadable:
+            for earlier in running:  # a fault further up the file is the one to tell
+                earlier.result()
+            raise
+        while running:
+            yield running.popleft().result()
 
 
 class Lane:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from lake_assets.reading import flags as f
+from lake_assets.reading import limits
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import to_polars
 
@@ -12,6 +13,8 @@ _NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
 _GROUPERS = "\u00a0\u202f\u2009'’"
 _LABEL = r"^[+\-−]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]{1,3}(?:\.[0-9]{3}){3}$"
 _MAYBE_LABEL = r"^(?:[+(][0-9]+\)?|[0-9]+(?:-|[eE][0-9]+|(?: [0-9]+)+|(?:\.[0-9]+){2,}))$"
+# What casts to a finite float and yet is not plain. As one pattern they are searched far slower.
+_ODD_FLOATS = ("[eE+]", r"\n-?0[0-9]", r"\.\n|\n\.|-\.")
 
 
 def flag(condition: pl.Expr, flags: int) -> pl.Expr:
@@ -151,9 +154,9 @@ def parse(text: pl.Series, kind: str, mark: str) -> pl.Series:
     return frame.select((exact if shape else _whole(exact)).cast(dtype, strict=False)).to_series()
 
 
-def parse_plain(text: pl.Expr, kind: str, mark: str, long: bool) -> pl.Expr:
+def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
     """As `parse`, many times faster; NULL also for all but the plainest spellings."""
-    dtype = to_polars(kind)
+    text, dtype = pl.col(cells.name), to_polars(kind)
     if kind in types.INTEGER_DIGITS:
         # Of what casts, only a plus or a leading zero sorts outside these ranges.
         plain = (text >= "1") | (text == "0") | ((text >= "-1") & (text < "."))
@@ -166,6 +169,15 @@ def parse_plain(text: pl.Expr, kind: str, mark: str, long: bool) -> pl.Expr:
         text = text.str.replace(",", ".", literal=True)
     value = text.cast(dtype, strict=False)
     if shape is None:
+        if mark == "." and len(cells) >= limits.WORTH_JOINING and not _has_odd_floats(cells):
+            plain = value.is_finite()
         short = text.str.len_bytes() <= (_SAFE_DIGITS if kind == "double" else 6)
         plain &= (short | _survives(text, value)) if long else short
     return pl.when(plain).then(value)
+
+
+def _has_odd_floats(cells: pl.Series) -> bool:
+    """Searching the cells as one text takes half as long as matching each."""
+    edge = pl.Series([""])
+    text = pl.concat([edge, cells, edge]).str.join("\n")
+    return any(text.str.contains(oddity).item() for oddity in _ODD_FLOATS)

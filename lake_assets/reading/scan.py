@@ -31,7 +31,7 @@ def scan(
     """Every readable input ends in exactly one group.
 
     `prepare` is called for each group, and again when a later block proves a guessed type wrong.
-    Columns that are not `needed` are left as text.
+    Columns that are not `needed` count as text, and are left as the format gives them.
     """
 
     def rules_for(source: Input) -> Rules:

@@ -23,7 +23,7 @@ def complete_rows(names: Sequence[str]) -> pl.Expr:
 @rule_type('IsComplete "id"', kinds=(), where=True, row_operand=True)
 @rule_type('Completeness "email" > 0.9', where=True, analyzer=True, history=True)
 def completeness(ask: Ask) -> Finder:
-    nulls = ask.failing(complete_rows(ask.columns()))
+    nulls = ask.failing(complete_rows(ask.columns(nulls_only=True)))
 
     def find(facts: Facts) -> Finding:
         rows, failing = ask.rows(facts), nulls(facts)

@@ -24,6 +24,8 @@ _SQL_TYPES = {"Integer": "int", "Long": "bigint"} | {
     name: name.lower() for name in ("Boolean", "Date", "Timestamp", "Float", "Double")
 }
 _TEMPORAL = ("date", "timestamp")
+_QUICKER_COMPARED = 8
+"""Up to so many texts, comparing with each is quicker than looking a value up."""
 
 
 def _each_row(ask: Ask, passes: pl.Expr, subject: str, bounds: Metrics | None = None) -> Finder:
@@ -143,10 +145,16 @@ def _value_passes(ask: Ask, name: str, condition: Condition) -> pl.Expr:
         numbers = [Decimal(text) for text in texts if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text)]
         return _numbers_pass(column(name), kind, condition, numbers)
     values = _text(ask, name)
-    listed = values.is_in([text.lower() for text in texts] if kind == "boolean" else texts)
+    listed = _is_one_of(values, [text.lower() for text in texts] if kind == "boolean" else texts)
     if Keyword.WHITESPACES_ONLY in operands:
         listed |= values.str.contains(r"\A +\z")
     return listed != condition.negated
+
+
+def _is_one_of(values: pl.Expr, texts: list[str]) -> pl.Expr:
+    if not 0 < len(texts) <= _QUICKER_COMPARED:
+        return values.is_in(texts)
+    return pl.any_horizontal(values == text for text in texts)
 
 
 def _numbers_pass(values: pl.Expr, kind: str, condition: Condition, numbers: list[Any]) -> pl.Expr:
