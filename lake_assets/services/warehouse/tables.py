@@ -6,10 +6,8 @@ that is dropped or replaced by hand leaves its position behind, and is never mis
 
 import re
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +25,6 @@ _POSITION_COLUMNS = {
     "piped": "bigint",
 }
 _MARK = re.compile(r"\[lake ([0-9a-f]{16})\]")
-LOOKS_AGAIN = 3
-LOOK_AGAIN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -69,14 +65,6 @@ class Tables(ABC):
         self.run(f"CREATE TABLE IF NOT EXISTS {self.positions} ({columns})")
 
     def state(self, table: str, owner: str) -> TableState | None:
-        """Another run may swap the table between the reads of its mark and of its position."""
-        for _ in range(LOOKS_AGAIN):
-            with suppress(ConfigError):
-                return self._state(table, owner)
-            time.sleep(LOOK_AGAIN_SECONDS)
-        return self._state(table, owner)
-
-    def _state(self, table: str, owner: str) -> TableState | None:
         """None if there is no table. A table that is not `owner`'s is refused."""
         if (comment := self.comment(table)) is None:
             return None
@@ -86,6 +74,10 @@ class Tables(ABC):
             rows = self.run(f"SELECT owner, applied, piped FROM {self.positions} WHERE {row}")
         if mark and rows and rows[0][0] == owner:
             return TableState(mark, int(rows[0][1]), int(rows[0][2]))
+        # A mark loses its row only after its table has gone, so look whether another run has just
+        # swapped it. One joined query would not do: Snowflake's comments are outside its snapshot.
+        if mark and not rows and mark_in(self.comment(table)) != mark:
+            return self.state(table, owner)
         whose = "belongs to another feed or ledger" if rows else "was not made by this lake"
         raise ConfigError(
             f"The warehouse already has a table {table}, which {whose}, so it is left alone. "

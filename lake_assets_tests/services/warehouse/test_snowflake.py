@@ -148,6 +148,13 @@ def test_the_slower_of_two_writers_changes_nothing(warehouse, wire, step, mine, 
     assert (position, [row for row in rows if row[0] == 2]) == (2, [(2, "theirs")])
 
 
+def test_a_table_may_be_swapped_between_the_reads_of_its_mark_and_position(warehouse, wire, step):
+    swaps = [step(after, [(2, "b")], replace=True, purge=True) for after in range(5, 0, -1)]
+    rival = open_warehouse(wire.project)
+    wire.before = lambda sql: sql.startswith("SELECT owner") and swaps and rival.load(swaps.pop())
+    assert warehouse.position("orders", OWNER) == 6
+
+
 def test_a_pipe_is_made_once_and_given_each_file(warehouse, wire, step):
     assert warehouse.load(step(1, [(2, "b")], piped=[FOLDER + "2.parquet"]))
     assert warehouse.load(
