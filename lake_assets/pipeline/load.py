@@ -108,6 +108,15 @@ def _load_table(
         raise Conflict
 
 
+def checksum_as_loaded(lane: Lane, warehouse: Warehouse, table: DeltaTable) -> int:
+    """The warehouse reads Delta's files itself, so no difference of types can count as a change."""
+    with lane.scratch(), tempfile.TemporaryDirectory(prefix="lake-") as folder:
+        writer = TableWriter(lane.staging_writer(), table_columns(lane, table.name), ())
+        files = _whole_files(lane, table, writer)
+        paths = in_parallel(lane.store, partial(_on_this_machine, lane, Path(folder)), files)
+        return warehouse.checksum_of_files(paths, writer.columns)
+
+
 def _whole_files(lane: Lane, table: DeltaTable, writer: TableWriter) -> Sequence[DataFile]:
     """Files of a partitioned table may lack its partition columns, and are often small."""
     if not table.partition_by:

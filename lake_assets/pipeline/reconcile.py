@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 from lake_assets.engines import parquet
 from lake_assets.engines.merge import repeated_keys
+from lake_assets.errors import ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.load import owner_of
+from lake_assets.pipeline.load import checksum_as_loaded, owner_of
+from lake_assets.pipeline.records import digest
+from lake_assets.pipeline.tables import table_columns
+from lake_assets.services.warehouse import Warehouse
 
 # Past this, a load leaves the scan of every key to `lake maintain`, so that its cost stays flat.
 ROWS_SCANNED_ON_A_LOAD = 1_000_000
@@ -37,9 +41,8 @@ def reconcile_delta(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[A
     elif table.foreign_version:
         fault = f"was changed by something else, in version {table.foreign_version}"
     elif thorough or table.rows <= ROWS_SCANNED_ON_A_LOAD:
-        present = {file.name for file in lane.store.list(table.folder)}
-        if gone := [file for file in table.files if file.name not in present]:
-            yield _agreement(lane, "row_count", "Delta", f"has lost {len(gone)} of its files", "")
+        if lost := _lost_files(lane, table):
+            yield _agreement(lane, "row_count", "Delta", f"has lost {lost} of its files", "")
             return
     yield _agreement(lane, "row_count", "Delta", fault, f"{expected:,} rows, as the ledger expects")
     if lane.settings.keyed and (thorough or fault or table.rows <= ROWS_SCANNED_ON_A_LOAD):
@@ -63,9 +66,47 @@ def reconcile_warehouse(lane: Lane, table: DeltaTable, thorough: bool) -> Iterat
     if rows != expected and table.position != warehouse.position(name, owner_of(lane)):
         return  # another run is loading it
     fault = f"has {rows:,} rows, but the ledger expects {expected:,}" if rows != expected else None
-    yield _agreement(lane, "row_count", "warehouse", fault, f"{rows:,} rows, as the ledger expects")
+    if thorough and not fault and (changed := _changed_table(lane, warehouse)):
+        name, fault = changed, "holds other values than the Delta table"
+    fine = f"{rows:,} rows, as the ledger expects"
+    yield _agreement(lane, "row_count", "warehouse", fault, fine, name)
     if scans:
         yield _unique(lane, "warehouse", rows - keys)
+
+
+def _lost_files(lane: Lane, table: DeltaTable) -> int:
+    present = {file.name for file in lane.store.list(table.folder)}
+    return sum(file.name not in present for file in table.files)
+
+
+def _changed_table(lane: Lane, warehouse: Warehouse) -> str | None:
+    """Only a sound Delta table, at the same entry, can say what the warehouse should hold."""
+    position = lane.state.changed_at
+    for table in (DeltaTable(lane.store, name) for name in lane.feed.tables):
+        name = lane.feed.warehouse_table(table.name)
+        level = 0 < position == table.position == warehouse.position(name, owner_of(lane))
+        if not level or table.foreign_version or _lost_files(lane, table):
+            continue
+        try:
+            same = _same_values(lane, warehouse, table, name)
+        except ServiceError:
+            if lane.refresh():
+                return None  # another run may have tidied its files away
+            raise
+        if not same:
+            lane.refresh()
+            return name if lane.state.changed_at == position else None
+    return None
+
+
+def _same_values(lane: Lane, warehouse: Warehouse, table: DeltaTable, name: str) -> bool:
+    """A checksum that has proved right is noted, so that an idle table is not sent again."""
+    found = warehouse.checksum(name, table_columns(lane, table.name))
+    note, proof = f"checked.{table.name}", digest(table.position, found)
+    if lane.notes.get(note) != proof and found != checksum_as_loaded(lane, warehouse, table):
+        return False
+    lane.note(**{note: proof})
+    return True
 
 
 def _unique(lane: Lane, where: str, extra_rows: int) -> Agreement:
@@ -73,8 +114,10 @@ def _unique(lane: Lane, where: str, extra_rows: int) -> Agreement:
     return _agreement(lane, "unique_key", where, fault, "One row a key")
 
 
-def _agreement(lane: Lane, check: str, where: str, fault: str | None, fine: str) -> Agreement:
+def _agreement(
+    lane: Lane, check: str, where: str, fault: str | None, fine: str, table: str = ""
+) -> Agreement:
     if not fault:
         return Agreement(check, True, f"{fine}.")
     mend = f"`{lane.feed.command('rebuild', '--tables')}` makes it again from the curated files"
-    return Agreement(check, False, f"The {where} table {lane.name} {fault}. {mend}.")
+    return Agreement(check, False, f"The {where} table {table or lane.name} {fault}. {mend}.")

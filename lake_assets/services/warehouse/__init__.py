@@ -58,6 +58,12 @@ class Warehouse(Protocol):
     def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:
         """Rows, and distinct keys (rows again, with no key)."""
 
+    def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
+        """Of the rows' values in `columns`, in any order; None if the table lacks one of them."""
+
+    def checksum_of_files(self, files: Sequence[Path], columns: Mapping[str, str]) -> int:
+        """What `checksum` would be for a table loaded from these files alone."""
+
     def drop(self, table: str, owner: str) -> None: ...
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:

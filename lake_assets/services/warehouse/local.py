@@ -6,7 +6,7 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,6 +71,14 @@ class DuckDbWarehouse:
     def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:
         with self._open() as tables:
             return tables.count(table, key)
+
+    def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
+        with self._open() as tables:
+            return tables.checksum(table, columns)
+
+    def checksum_of_files(self, files: Sequence[Path], columns: Mapping[str, str]) -> int:
+        with self._open() as tables:
+            return tables.sum_of_hashes(tables.as_loaded(files, columns), columns) if files else 0
 
     def drop(self, table: str, owner: str) -> None:
         with self._open(write=self._path.exists()) as tables:
@@ -180,6 +188,11 @@ class _DuckDbTables(Tables):
     def has_positions(self) -> bool:
         return bool(self.run("FROM duckdb_tables() WHERE schema_name = '_lake'"))
 
+    def column_types(self, table: str) -> dict[str, str]:
+        return {
+            self.name(name): kind for name, kind, *_ in self.run(f"DESCRIBE {self.name(table)}")
+        }
+
     def create_positions(self) -> None:
         self.run("CREATE SCHEMA IF NOT EXISTS _lake")
         super().create_positions()
@@ -191,19 +204,16 @@ class _DuckDbTables(Tables):
 
     def add_columns(self, load: TableLoad) -> None:
         table = self.name(load.table)
-        present = {name for name, *_ in self.run(f"DESCRIBE {table}")}
-        added = {name: kind for name, kind in load.columns.items() if name not in present}
+        present = self.column_types(load.table)
+        added = {n: kind for n, kind in load.columns.items() if self.name(n) not in present}
         for definition in column_definitions(added, self.dialect):
             self.run(f"ALTER TABLE {table} ADD COLUMN {definition}")
 
     def delete_changed(self, load: TableLoad) -> None:
         if not load.delete_keys:
             return
-        typed = ", ".join(
-            f"{self.name(name)}::{sql_type(load.columns[name], self.dialect)} AS {self.name(name)}"
-            for name in load.key
-        )
-        self.run(f"CREATE TEMP VIEW _keys AS SELECT {typed} FROM {self._read([load.delete_keys])}")
+        keys = self.as_loaded([load.delete_keys], {name: load.columns[name] for name in load.key})
+        self.run(f"CREATE TEMP VIEW _keys AS FROM {keys}")
         # Variables are constants to the planner, so row groups outside the range are not read.
         bounds = []
         for i, name in enumerate(map(self.name, load.key)):
@@ -215,13 +225,19 @@ class _DuckDbTables(Tables):
     def insert(self, load: TableLoad) -> None:
         inserted = 0
         if load.files:
-            source = self._read(load.files)
-            present = {name for name, *_ in self.run(f"DESCRIBE FROM {source}")}
-            names = ", ".join(self.name(name) for name in load.columns if name in present)
-            table = self.name(load.table)
-            [(inserted,)] = self.run(f"INSERT INTO {table} ({names}) SELECT {names} FROM {source}")
+            names = ", ".join(map(self.name, load.columns))
+            rows = self.as_loaded(load.files, load.columns)
+            [(inserted,)] = self.run(f"INSERT INTO {self.name(load.table)} ({names}) FROM {rows}")
         verify_rows(load, inserted)
 
-    def _read(self, files: Sequence[Path]) -> str:
+    def as_loaded(self, files: Sequence[Path], columns: Mapping[str, str]) -> str:
+        """A subquery of the files' rows as those types. A column that they lack is NULL."""
         paths = ", ".join(self.text(glob.escape(str(file))) for file in files)
-        return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+        source = f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+        present = {name for name, *_ in self.run(f"DESCRIBE FROM {source}")}
+        typed = ", ".join(
+            f"{self.name(name) if name in present else 'NULL'}::{sql_type(kind, self.dialect)} "
+            f"AS {self.name(name)}"
+            for name, kind in columns.items()
+        )
+        return f"(SELECT {typed} FROM {source})"

@@ -79,6 +79,14 @@ class SnowflakeWarehouse:
         with self._session() as session:
             return session.count(table, key)
 
+    def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
+        with self._session() as session:
+            return session.checksum(table, columns)
+
+    def checksum_of_files(self, files: Sequence[Path], columns: Mapping[str, str]) -> int:
+        with self._session() as session:
+            return session.sum_of_hashes(_temporary_table(session, columns, files)[0], columns)
+
     def drop(self, table: str, owner: str) -> None:
         with self._session() as session:
             if state := session.state(table, owner):

@@ -12,6 +12,7 @@ from typing import Any
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import quote, sql_type
+from lake_assets.schema.types import is_nested
 from lake_assets.services.warehouse.tables import Rows, Tables
 
 Connect = Callable[[], AbstractContextManager[Any]]
@@ -110,6 +111,12 @@ class Session(Tables):
             else kind.replace("TEXT", "VARCHAR")
             for name, kind, p, s in rows
         }
+
+    def comparable(self, column: str, kind: str) -> str:
+        """A missing nested value is SQL's NULL or JSON's, by the form of COPY that loaded it."""
+        if is_nested(kind):
+            return f"STRIP_NULL_VALUE({self.name(column)})"
+        return super().comparable(column, kind)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

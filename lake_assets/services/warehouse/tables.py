@@ -13,6 +13,7 @@ from typing import Any
 
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, literal, quote
+from lake_assets.schema.types import SCALARS
 from lake_assets.services.warehouse import TableLoad
 
 Rows = list[tuple[Any, ...]]
@@ -50,6 +51,10 @@ class Tables(ABC):
 
     @abstractmethod
     def has_positions(self) -> bool: ...
+
+    @abstractmethod
+    def column_types(self, table: str) -> dict[str, str]:
+        """By quoted name."""
 
     def name(self, identifier: str) -> str:
         return quote(identifier, self.dialect)
@@ -123,6 +128,20 @@ class Tables(ABC):
             keys = f"SELECT COUNT(*) FROM (SELECT DISTINCT {names} FROM {self.name(table)})"
         [(row_count, key_count)] = self.run(f"SELECT ({rows}) AS n, ({keys}) AS k")
         return int(row_count), int(key_count)
+
+    def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
+        if not self.column_types(table).keys() >= set(map(self.name, columns)):
+            return None
+        return self.sum_of_hashes(self.name(table), columns)
+
+    def sum_of_hashes(self, source: str, columns: Mapping[str, str]) -> int:
+        values = ", ".join(self.comparable(name, kind) for name, kind in columns.items())
+        total = f"SUM(HASH({values})::DECIMAL(20,0))::VARCHAR"
+        return int(self.run(f"SELECT {total} AS total FROM {source}")[0][0] or 0)
+
+    def comparable(self, column: str, kind: str) -> str:
+        """DuckDB gives 0.00 and -0.01 one hash, and an empty list that of NULL."""
+        return self.name(column) + ("" if kind in SCALARS else "::VARCHAR")
 
     def delete_keys(self, load: TableLoad, keys: str, bounds: Sequence[str] = ()) -> None:
         """Deletes the rows whose key is in the table `keys`. `bounds` only narrow the search."""
