@@ -40,10 +40,9 @@ def reconcile_delta(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[A
         fault = f"has {table.rows:,} rows, but the ledger expects {expected:,}"
     elif table.foreign_version:
         fault = f"was changed by something else, in version {table.foreign_version}"
-    elif thorough or table.rows <= ROWS_SCANNED_ON_A_LOAD:
-        if lost := _lost_files(lane, table):
-            yield _agreement(lane, "row_count", "Delta", f"has lost {lost} of its files", "")
-            return
+    elif (thorough or table.rows <= ROWS_SCANNED_ON_A_LOAD) and (lost := _lost_files(lane, table)):
+        yield _agreement(lane, "row_count", "Delta", f"has lost {lost} of its files", "")
+        return
     yield _agreement(lane, "row_count", "Delta", fault, f"{expected:,} rows, as the ledger expects")
     if lane.settings.keyed and (thorough or fault or table.rows <= ROWS_SCANNED_ON_A_LOAD):
         key = {name: table.columns.get(name, "string") for name in lane.settings.key}

@@ -1,4 +1,4 @@
-"""The thorough check of the warehouse's values, against changes by hand and against false alarms."""
+"""The thorough check of the warehouse's values, against changes by hand and false alarms."""
 
 import io
 from contextlib import closing
