@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import deltalake
 import polars as pl
@@ -15,7 +15,7 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 
 from lake_assets.engines.files import DataFile, entry_number
 from lake_assets.engines.parquet import as_bound
-from lake_assets.errors import ServiceError
+from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.tables import delta_folder, has_delta_log
 from lake_assets.schema import types
@@ -67,7 +67,8 @@ class DeltaTable:
         """A version in which something else changed the rows; 0 if none has."""
         own, found = self._recorded("version"), self._recorded("foreign")
         if self._table and self.version > own and not found:
-            commits = self._table.history(self.version - own)
+            with self._errors():
+                commits = self._table.history(self.version - own)
             foreign = [c for c in commits if not str(c.get("operation")).startswith(_HARMLESS)]
             return max((commit["version"] for commit in foreign), default=0)
         return found
@@ -82,11 +83,13 @@ class DeltaTable:
 
     @cached_property
     def files(self) -> list[DataFile]:
+        return [self._data_file(action) for action in self._add_actions()]
+
+    def _add_actions(self) -> list[dict[str, Any]]:
         if not self._table:
             return []
         with self._errors():
-            actions = pl.DataFrame(self._table.get_add_actions(flatten=False))
-        return [self._data_file(action) for action in actions.iter_rows(named=True)]
+            return pl.DataFrame(self._table.get_add_actions(flatten=False)).to_dicts()
 
     @property
     def rows(self) -> int:
@@ -122,7 +125,9 @@ class DeltaTable:
         properties = self._properties(position, sum(file.rows for file in files), foreign=0)
         adds, schema = [self._add(file, columns) for file in files], _schema(columns)
         with self._errors():
-            if self._table and self.partition_by == tuple(partition_by):
+            if self._table and self.partition_by != tuple(partition_by):
+                self._repartition(adds, schema, partition_by, properties)
+            elif self._table:
                 self._table.create_write_transaction(
                     list(adds),
                     "overwrite",
@@ -135,11 +140,48 @@ class DeltaTable:
                     self.url,
                     schema,
                     adds,
-                    mode="overwrite" if self._table else "error",
+                    mode="error",
                     partition_by=list(partition_by),
                     storage_options=self.store.delta_options(),
                     commit_properties=properties,
                 )
+
+    def _repartition(
+        self,
+        adds: Sequence[AddAction],
+        schema: deltalake.Schema,
+        partition_by: Sequence[str],
+        properties: deltalake.CommitProperties,
+    ) -> None:
+        """Writes the commit itself, since delta-rs would put it after whichever is the latest."""
+        assert self._table
+        old, now = self._table.metadata(), _milliseconds()
+        metadata = {
+            "id": old.id,
+            "name": old.name,
+            "description": old.description,
+            "createdTime": old.created_time,
+            "configuration": old.configuration,
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": schema.to_json(),
+            "partitionColumns": list(partition_by),
+        }
+        mode = {"mode": "Overwrite", "partitionBy": json.dumps(list(partition_by))}
+        actions: list[dict[str, Any]] = [
+            {"commitInfo": {"timestamp": now, "operation": "WRITE", "operationParameters": mode}},
+            {"metaData": metadata},
+        ]
+        for record in properties.app_transactions or ():
+            actions.append({"txn": {"appId": record.app_id, "version": record.version}})
+        for path in (action["path"] for action in self._add_actions()):
+            actions.append({"remove": {"path": path, "deletionTimestamp": now, "dataChange": True}})
+        for add in adds:
+            file = {"path": quote(add.path, safe="/="), "size": add.size, "stats": add.stats}
+            file |= {"partitionValues": add.partition_values, "modificationTime": now}
+            actions.append({"add": file | {"dataChange": True}})
+        commit = "".join(json.dumps(action) + "\n" for action in actions).encode()
+        if not self.store.create(f"{self.folder}/_delta_log/{self.version + 1:020}.json", commit):
+            raise Conflict
 
     def change(
         self,
@@ -147,12 +189,15 @@ class DeltaTable:
         add: Sequence[DataFile],
         remove: Sequence[DataFile],
         data_change: bool = True,
+        expired: bool = False,
     ) -> None:
+        """`expired` dates the removals so far back that no checkpoint keeps them."""
         assert self._table
+        removed_at = 1 if expired else _milliseconds()
         rows = self.expected_rows + sum(f.rows for f in add) - sum(f.rows for f in remove)
         actions: list[AddAction | RemoveAction] = [
             *(self._add(file, self.columns, data_change) for file in add),
-            *(RemoveAction(self._path(file), data_change, _milliseconds()) for file in remove),
+            *(RemoveAction(self._path(file), data_change, removed_at) for file in remove),
         ]
         with self._errors():
             self._table.create_write_transaction(
@@ -190,19 +235,26 @@ class DeltaTable:
 
     def purge(self, before: int) -> None:
         """Erases every earlier version. Files for `before` and later may be a running load's."""
-        self.checkpoint()
-        live, log = {file.name for file in self.files}, f"{self.folder}/_delta_log/"
-        stale = []
-        for name in (file.name for file in self.store.list(self.folder)):
-            if name.startswith(log):
-                version = name.removeprefix(log)[:20]
-                stale += [name] if version.isdecimal() and int(version) < self.version else []
-            elif name not in live and entry_number(name) < before:
-                stale.append(name)
+        live, log = {file.name for file in self.files}, f"{self.folder}/_delta_log"
+        names = {file.name for file in self.store.list(self.folder)} - live
+        stale = [n for n in names if not n.startswith(f"{log}/") and entry_number(n) < before]
+        # A removal names its file's folder, which may be clear text. So one commit expires them
+        # all, and the next is the first to be kept.
+        table = self
+        for files in ([DataFile(name, 0, 0) for name in stale], []):
+            table.change(table.position, [], files, data_change=False, expired=True)
+            table = DeltaTable(self.store, self.name)
+        table.checkpoint()
+        for name in (file.name for file in self.store.list(log)):
+            version = name.removeprefix(f"{log}/")[:20]
+            stale += [name] if version.isdecimal() and int(version) < table.version else []
         self.store.delete(stale)
 
     def _recorded(self, name: str) -> int:
-        return (self._table.transaction_version(f"lake-assets:{name}") or 0) if self._table else 0
+        if not self._table:
+            return 0
+        with self._errors():
+            return self._table.transaction_version(f"lake-assets:{name}") or 0
 
     def _properties(self, position: int, rows: int, foreign: int) -> deltalake.CommitProperties:
         """Transactions, unlike commit metadata, outlive the clean-up of the log."""
@@ -253,7 +305,9 @@ class DeltaTable:
         except (DeltaError, OSError) as error:
             if "already exists" in str(error):
                 raise Conflict from None
-            raise ServiceError(f"The Delta table {self.url} failed: {str(error)[:300]}") from None
+            # Another run's purge may have erased the version that this one opened.
+            kind = FileChanged if "not found" in str(error).lower() else ServiceError
+            raise kind(f"The Delta table {self.url} failed: {str(error)[:300]}") from None
 
 
 def _text(value: object) -> str | None:

@@ -67,10 +67,6 @@ def _catch_up(lane: Lane, name: str) -> DeltaTable:
         raise Conflict
     if table.exists and not 0 < table.position <= state.head:
         raise ConfigError(f"{table.url} was not written from this ledger. Move it out of the way.")
-    if table.position < state.purged_at and lane.settings.masks.keys() & set(table.partition_by):
-        # Its log would go on naming the removed folders, whose names are the clear text.
-        _erase(lane, name)
-        table = DeltaTable(lane.store, name)
     same_layout = table.exists and table.partition_by == partition_by
     if same_layout and table.position >= state.changed_at:
         return table
@@ -81,8 +77,6 @@ def _catch_up(lane: Lane, name: str) -> DeltaTable:
         table = table.with_columns(columns)
     # If this run loses the race, the files that it wrote are left to the vacuum.
     added, leaving = _new_files(lane, name, writer, 0 if whole else table.position)
-    if table.exists and not same_layout and DeltaTable(lane.store, name).version != table.version:
-        raise Conflict  # delta-rs does not tie a change of partitions to the version that was read
     if whole:
         table.replace(state.changed_at, columns, partition_by, added)
     else:

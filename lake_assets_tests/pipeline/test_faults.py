@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 
@@ -164,6 +165,31 @@ def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkey
         ordeal.check_complete()
         if not stalled:
             break
+
+
+@pytest.mark.parametrize("edit", ["partition_by: kind", "mask: {place: redact}"])
+def test_a_writer_stalls_while_it_changes_the_partitions(tmp_path, monkeypatch, edit):
+    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
+    for point in itertools.count():
+        box = Sandbox(tmp_path / str(point))
+        box.feed("f", "load: upsert\nkey: id\npartition_by: place")
+        box.drop("f/1.csv", "id,place,kind\n1,Planted é%~,a b/é%~\n")
+        box.catch_up("f")
+        box.feed("f", f"load: upsert\nkey: id\n{edit}")
+        lane = box.lane("f")
+        if "mask" in edit:
+            decide.carry_out(lane, propose_rebuild(lane), "tester", None)
+            steps.ingest(lane)
+
+        def another_run(box=box):
+            box.drop("f/2.csv", "id,place,kind\n1,Oslo,new\n")
+            box.catch_up("f")
+
+        if not interrupted(box, point, partial(steps.update_delta, lane), another_run):
+            break
+        assert box.rows("f", "id", "kind") == [(1, "new")]
+        assert maintain(box.lane("f")).faults == []
+    assert point > 2
 
 
 def test_maintenance_in_the_middle_of_a_load_harms_nothing(box, monkeypatch):

@@ -94,6 +94,17 @@ def test_an_unmasked_column_is_held_until_the_feed_file_masks_it(box, printed):
     assert box.rows("f", "id", "phone") == [(1, "**********")]
 
 
+def test_masking_forgets_the_folders_of_an_earlier_partitioning(box):
+    box.drop("f/1.csv", f"id,nickname\n1,{NAME} é%~\n")
+    for feed in ("partition_by: nickname", ""):
+        box.feed("f", feed)
+        box.catch_up("f")
+    box.feed("f", "mask: {nickname: redact}")
+    box.lake("rebuild", "f", "--yes")
+    assert box.rows("f", "id", "nickname") == [(1, "**********")]
+    assert box.files_holding(NAME) == []
+
+
 def test_masking_a_loaded_column_leaves_no_old_clear_text(box):
     feed = "load: upsert\nkey: login\nhistory: true\non_failure: quarantine\n"
     feed += 'rules: Rules = [ ColumnValues "n" > 0 ]\n'
