@@ -47,6 +47,8 @@ def _decide(
         session.say()
     else:
         session.say(f"{feed} has nothing to {proposal.action}.")
+    if proposal.action == "rebuild" and lane.state.purged_at:
+        _forget_runs(lane)
     if not then_run:
         from lake_assets.pipeline.status import feed_status
 
@@ -56,6 +58,14 @@ def _decide(
     if proposal.afterword:
         session.say("\n".join(proposal.afterword))
     raise SystemExit(code)
+
+
+def _forget_runs(lane: "Lane") -> None:
+    from lake_assets.defs.forgetting import forget_runs
+    from lake_assets.defs.launch import _instance
+
+    with _instance(lane.services.project) as instance:
+        forget_runs(instance, lane)
 
 
 def _user() -> str:
@@ -173,6 +183,6 @@ def rebuild(session: Session, feed: str, tables: bool, reason: str | None, yes: 
     """
     from lake_assets.pipeline.rebuild import propose_rebuild, propose_table_rebuild
 
-    # Nothing is lost by it, so a script need not confirm.
+    # No row is lost by it, so a script need not confirm.
     yes = yes or not sys.stdin.isatty()
     _decide(session, feed, propose_table_rebuild if tables else propose_rebuild, yes, reason)

@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from lake_assets.defs.assets import known_failures
+from lake_assets.defs.forgetting import forget_runs
 from lake_assets.defs.keys import DECISION_OPS
 from lake_assets.defs.links import as_shown
 from lake_assets.defs.resources import LakeResource
@@ -78,7 +79,8 @@ def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     services, faults = lake.services(), []
     for feed in services.project.feeds()[0]:
         try:
-            report = maintain(Lane(feed, services))
+            forget_runs(context.instance, lane := Lane(feed, services))
+            report = maintain(lane)
             context.log.info(f"{feed.name}: {asdict(report)}")
             faults += report.faults
         except LakeError as error:

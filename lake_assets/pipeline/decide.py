@@ -56,6 +56,8 @@ def carry_out(lane: Lane, proposal: Proposal, by: str, reason: str | None) -> No
     lane.services.claim_storage()
     lane.refresh()
     lane.until_won(commit)
+    if proposal.entry.purge:
+        place_files(lane)  # now, or the next run might show old rule results once more
 
 
 def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]:

@@ -7,6 +7,7 @@ from lake_assets.config.loading import MASK_KEY
 from lake_assets.errors import ConfigError
 from lake_assets.pipeline.arrival import identity_of, is_snapshot, place_of, source_of
 from lake_assets.pipeline.decide import Proposal, restored
+from lake_assets.pipeline.forgetting import without_details
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.meaning import edits, meaning_today, require_same_meaning
 from lake_assets.pipeline.raw import find_original, in_parallel
@@ -39,6 +40,9 @@ def propose_rebuild(lane: Lane) -> Proposal:
     changed = edits(lane.feed, state)
     if "source.order" in changed:
         deliveries = _placed_again(lane, deliveries + state.having("held", "pending"))
+    if purge := any(key == MASK_KEY or key.startswith("mask.") for key in changed):
+        detailed = [d for d in state.deliveries.values() if without_details(d) != d]
+        deliveries = list({d.id: without_details(d) for d in detailed + deliveries}.values())
     earlier = state.shape.known_types
     entry = Entry(
         deliveries=deliveries,
@@ -48,12 +52,15 @@ def propose_rebuild(lane: Lane) -> Proposal:
         if state.changed_at
         else None,
         rewrite=bool(state.changed_at),
-        purge=any(key == MASK_KEY or key.startswith("mask.") for key in changed),
+        purge=purge,
     )
     lines = [f"The tables will be replaced. Deliveries to read again: {len(loaded) - len(gone):,}."]
     lines += [f"  {edit}" for edit in changed.values()]
     if entry.purge:
-        lines.append("A mask has changed, so the tables' earlier versions will be erased.")
+        lines.append(
+            "A mask has changed, so the tables' earlier versions will be erased, and with them "
+            "earlier rule metrics and the Dagster runs that this feed was part of."
+        )
     return Proposal("rebuild", entry, lines, whole_feed=True)
 
 

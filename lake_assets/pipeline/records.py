@@ -158,7 +158,7 @@ class Shape:
 
 @dataclass(slots=True)
 class Entry:
-    """One commit. It is all that a follower needs, and is never changed."""
+    """One commit. It is all that a follower needs, and only `forgetting` ever changes it."""
 
     time: str = field(default_factory=now)
     deliveries: list[Delivery] = field(default_factory=list)

@@ -48,6 +48,7 @@ class SqliteFile:
         with disk_errors("write", self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._connection(self.path) as connection:
+            connection.execute("PRAGMA secure_delete = ON")  # not every build's default
             connection.execute("BEGIN IMMEDIATE")
             yield connection
             connection.execute("COMMIT")

@@ -59,6 +59,14 @@ def test_entries_come_back_in_number_order_and_by_feed(connect):
     assert (ledger.entry("a", 10), ledger.entry("ab", 1)) == (b"10", b"")
 
 
+def test_an_entry_can_be_overwritten(connect):
+    ledger = connect()
+    assert ledger.append("a", 1, LARGE) and ledger.append("a", 2, b"2")
+    ledger.overwrite("a", 1, b"bare")
+    assert list(connect().entries("a")) == [(1, b"bare"), (2, b"2")]
+    assert not ledger.append("a", 1, b"again")
+
+
 def test_of_racing_writers_one_wins_each_number(connect):
     def write(writer):
         ledger = connect()

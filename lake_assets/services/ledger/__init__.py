@@ -18,6 +18,9 @@ class Ledger(Protocol):
     def append(self, feed: str, number: int, body: bytes) -> bool:
         """Inserts entry `number`, unless another writer has."""
 
+    def overwrite(self, feed: str, number: int, body: bytes) -> None:
+        """Replaces an entry's body, and keeps no copy of the old one."""
+
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         """Lazily, in order."""
 

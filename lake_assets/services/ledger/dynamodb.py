@@ -52,6 +52,9 @@ class DynamoLedger:
             self._discard_parts(feed, item)
         return inserted
 
+    def overwrite(self, feed: str, number: int, body: bytes) -> None:
+        self._replace(feed, _entry(number), body)
+
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         self._stamp()
         for item in self._between(feed, _entry(after + 1), f"entry#{_LAST}"):
@@ -88,8 +91,11 @@ class DynamoLedger:
         return body
 
     def save_snapshot(self, feed: str, body: bytes) -> None:
+        self._replace(feed, "snapshot", body)
+
+    def _replace(self, feed: str, sk: str, body: bytes) -> None:
         self.identity()
-        item = _key(feed, "snapshot") | self._stow(feed, body)
+        item = _key(feed, sk) | self._stow(feed, body)
         old = self._call("PutItem", Item=item, ReturnValues="ALL_OLD").get("Attributes")
         if old and old["writer"] != item["writer"]:  # a repeated put replaces itself
             self._discard_parts(feed, old)

@@ -32,6 +32,11 @@ class SqliteLedger:
             insert = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?)"
             return db.execute(insert, (feed, number, body)).rowcount == 1
 
+    def overwrite(self, feed: str, number: int, body: bytes) -> None:
+        with self._file.writing() as db:
+            update = "UPDATE entries SET body = ? WHERE feed = ? AND number = ?"
+            db.execute(update, (body, feed, number))
+
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         select = (
             "SELECT number, body FROM entries WHERE feed = ? AND number > ? ORDER BY number LIMIT ?"

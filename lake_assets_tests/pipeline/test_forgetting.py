@@ -1,0 +1,86 @@
+"""Masking a loaded column also erases what was recorded about its values."""
+
+import dagster as dg
+
+from lake_assets import build_definitions
+from lake_assets.pipeline import log
+
+LOGIN, LOW, HIGH, TYPO = "Plantedlogin", "7654321", "8765432", "Plantedtypo"
+PLANTED = (LOGIN, LOW, HIGH, TYPO)
+FEED = """
+load: upsert
+key: login
+columns: {salary: int}
+rules: |
+  Rules = [ ColumnValues "salary" > 0, Mean "salary" < 8000000 ]
+"""
+MASKS = "mask: {login: hash, salary: redact}"
+
+
+def load_in_clear(box, run):
+    box.feed("f", FEED)
+    box.drop("f/1.csv", f"login,salary\n{LOGIN},{LOW}\n")
+    run()
+    box.drop("f/2.csv", f"login,salary\nb,{HIGH}\nc,{TYPO}\n")
+    run()
+
+
+def in_the_ledger(box):
+    lane = box.lane("f")
+    bodies = [body for _, body in lane.services.ledger.entries("f")]
+    text = b"".join(map(log.zlib.decompress, [*bodies, lane.services.ledger.snapshot("f")]))
+    return [value for value in PLANTED if value.encode() in text]
+
+
+def test_the_ledger_and_rule_results_forget_the_values(any_box, monkeypatch):
+    monkeypatch.setattr(log, "REPLAY_LIMIT", 0)
+    load_in_clear(any_box, lambda: any_box.catch_up("f"))
+    assert in_the_ledger(any_box) == list(PLANTED)
+    monkeypatch.undo()
+    any_box.feed("f", FEED + MASKS)
+    any_box.lake("rebuild", "f", "--yes", code=1)
+    assert in_the_ledger(any_box) == []
+    store = any_box.services().storage
+    told = [store.read(file.name).decode() for file in store.list("dqresults")]
+    assert len(told) == 3
+    told += [any_box.lake("show", "f", name, code=None).output for name in ("1.csv", "2.csv")]
+    assert [value for value in PLANTED if value in "".join(told)] == []
+    held = any_box.json("show", "f", "2.csv", code=None)
+    assert [rule["outcome"] for rule in held["rules"]] == ["Passed", "Failed"]
+    any_box.lake("approve", "f", "2.csv", "--yes")
+    assert any_box.rows("f", "salary") == [("**********",)] * 2
+
+
+def test_rebuild_erases_the_feeds_earlier_runs(box):
+    box.feed("other")
+    box.drop("other/1.csv", "id\n1\n")
+    box.lake("run")
+    load_in_clear(box, lambda: box.lake("run", code=None))
+    assert any(path.startswith(".lake/dagster") for path in box.files_holding(LOGIN))
+    box.feed("f", FEED + MASKS)
+    assert "Dagster" in box.lake("rebuild", "f", "--yes", code=1).output
+    assert box.files_holding(*PLANTED) == ["lake/alerts.jsonl"]
+    with dg.DagsterInstance.from_config(str(box.root / ".lake/dagster")) as instance:
+        assert len(instance.get_runs()) == 2
+        for feed in ("f", "other"):
+            assert instance.get_latest_materialization_event(dg.AssetKey(["curated", feed]))
+
+
+def test_the_maintain_job_erases_them_in_its_own_instance_but_spares_a_users_runs(box):
+    def run(job, **options):
+        mine = dg.Definitions(
+            [dg.asset(lambda: None, name="mine")], jobs=[dg.define_asset_job("all")]
+        )
+        definitions = dg.Definitions.merge(build_definitions(box.root), mine)
+        job = definitions.resolve_job_def(job)
+        return job.execute_in_process(instance=instance, raise_on_error=False, **options).run_id
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        load_in_clear(box, lambda: run("load_f"))
+        run("retry", run_config={"ops": {"retry_feed": {"config": {"feed": "f"}}}})
+        kept = {run("all")}
+        box.feed("f", FEED + MASKS)
+        box.lake("rebuild", "f", "--yes", code=1)
+        kept |= {run("maintain"), run("load_f"), run("maintain")}
+        assert {run.run_id for run in instance.get_runs()} == kept
+        assert instance.get_latest_materialization_event(dg.AssetKey(["crawled", "f"]))
