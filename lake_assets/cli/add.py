@@ -5,17 +5,14 @@ from pathlib import Path
 
 import click
 
+from lake_assets.cli.options import reading_options
 from lake_assets.cli.session import Session, pass_session
 
 
 @click.command()
 @click.argument("feed")
 @click.argument("sample", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--delimiter", metavar="CHAR", help="One character, or the word tab.")
-@click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, such as cp1252.")
-@click.option("--date-format", metavar="FORMAT", help="Day and month order, such as dd/MM/yyyy.")
-@click.option("--decimal", metavar="MARK", help="The decimal mark: a point or a comma.")
-@click.option("--sheet", metavar="NAME", help="The worksheet to read.")
+@reading_options
 @pass_session
 def add(session: Session, feed: str, sample: Path, **options: str | None) -> None:
     """Draft a feed from a sample file.

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from lake_assets.cli.options import reading_options
 from lake_assets.cli.session import Session, pass_session, printable
 from lake_assets.errors import ConfigError, DataError
 
@@ -19,14 +20,10 @@ _FILE = click.Path(path_type=Path)
 @click.option("--ref", "refs", multiple=True, metavar="ALIAS=FILE", help="A reference table.")
 @click.option("--row-mode", is_flag=True, help="Combine `and` and `or` row by row (Glue's ROW).")
 @click.option("--format", metavar="NAME", help="csv, tsv, jsonl, json, parquet or xlsx.")
-@click.option("--delimiter", metavar="CHAR", help="One character, or the word tab.")
-@click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, such as cp1252.")
-@click.option("--date-format", metavar="FORMAT", help="Day and month order, such as dd/MM/yyyy.")
-@click.option("--decimal", metavar="MARK", help="The decimal mark: a point or a comma.")
+@reading_options
 @click.option("--timezone", metavar="ZONE", help="Of timestamps that name none. Default: UTC.")
 @click.option("--null-values", multiple=True, metavar="TEXT", help="A spelling of NULL.")
 @click.option("--skip-rows", type=int, metavar="N", help="Lines above the header.")
-@click.option("--sheet", metavar="NAME", help="The worksheet to read.")
 @pass_session
 def check(
     session: Session, file: Path, rules: str, refs: tuple[str, ...], row_mode: bool, **options: Any

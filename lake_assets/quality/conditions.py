@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "sum": math.fsum,
     "std": statistics.pstdev,
 }
+NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 MEMBERSHIP = ("=", "!=", "in", "not in")
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 

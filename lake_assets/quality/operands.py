@@ -14,6 +14,7 @@ from lake_assets.quality.conditions import (
     BYTES,
     MEMBERSHIP,
     MINUTES,
+    NUMERAL,
     REDUCERS,
     Call,
     Condition,
@@ -26,7 +27,6 @@ from lake_assets.quality.conditions import (
 from lake_assets.quality.syntax import Mistake, unescape, unquote
 
 MAX_DAYS = 500_000
-NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(r"([01]?[0-9]|2[0-3]):[0-5][0-9]|(0?[1-9]|1[0-2]):[0-5][0-9] ?[AP]M")
 _KEYWORDS = {spelling: word for word in Keyword for spelling in (word.name, word.name.lower())}

@@ -11,7 +11,7 @@ import polars as pl
 from lake_assets.errors import did_you_mean
 from lake_assets.quality.aggregates import extremes
 from lake_assets.quality.asking import Ask, Derivation, Facts, Finder, column
-from lake_assets.quality.conditions import MEMBERSHIP, Condition, Keyword, Kind, Moment
+from lake_assets.quality.conditions import MEMBERSHIP, NUMERAL, Condition, Keyword, Kind, Moment
 from lake_assets.quality.findings import Finding, Unmeasurable, share
 from lake_assets.quality.patterns import Engine, found_in, java_pattern
 from lake_assets.quality.registry import rule_type
@@ -140,7 +140,7 @@ def _value_passes(ask: Ask, name: str, condition: Condition) -> pl.Expr:
     texts = ["" if item is Keyword.EMPTY else item for item in operands]
     texts = [text for text in texts if isinstance(text, str)]
     if types.is_numeric(kind):
-        numbers = [Decimal(text) for text in texts if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text)]
+        numbers = [Decimal(text) for text in texts if NUMERAL.fullmatch(text)]
         return _numbers_pass(column(name), kind, condition, numbers)
     values = _text(ask, name)
     listed = values.is_in([text.lower() for text in texts] if kind == "boolean" else texts)

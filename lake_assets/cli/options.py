@@ -1,0 +1,21 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+_READING = (
+    ("--delimiter", "CHAR", "One character, or the word tab."),
+    ("--encoding", "NAME", "For text that is not UTF-8, such as cp1252."),
+    ("--date-format", "FORMAT", "Day and month order, such as dd/MM/yyyy."),
+    ("--decimal", "MARK", "The decimal mark: a point or a comma."),
+    ("--sheet", "NAME", "The worksheet to read."),
+)
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """They settle what a file cannot tell, as the keys under a feed's `source` do."""
+    for name, metavar, text in reversed(_READING):
+        command = click.option(name, metavar=metavar, help=text)(command)
+    return command
