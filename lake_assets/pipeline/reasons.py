@@ -74,6 +74,22 @@ def schema_reasons(
                 hint = "" if change.column in settings.mask else "; it would be stored unmasked"
             subject = f"{change.change} {change.column}"
             yield Reason("drift", change.describe() + hint, subject)
+    if settings.drift.retyped == "hold":
+        yield from _turned_dates(shape, findings)
+
+
+def _turned_dates(shape: Shape, findings: Findings) -> Iterator[Reason]:
+    """One stray `04/13/2024` is enough to turn all the other dates of its file round."""
+    now = {c.name: c.day_first for c in findings.reading.columns if c.day_first is not None}
+    for column in shape.agreed if now else ():
+        if column.day_first not in (None, now.get(column.name, column.day_first)):
+            before, after = ("day", "month") if column.day_first else ("month", "day")
+            message = (
+                f"column {column.name} had the {before} first, and now has the {after} first, so "
+                "03/04 would be read as another date. Approve it if the sender has changed; if "
+                "a value is mistyped, set source.date_format"
+            )
+            yield Reason("drift", message, f"order of {column.name}")
 
 
 def _doubtful_type(

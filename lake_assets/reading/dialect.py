@@ -68,10 +68,12 @@ class Sniffer:
             names = header.positional_names(source, rows, self._naming)
             return Dialect(delimiter, names, _width(len(names), rows), (), skipped), start
         at = self._header_index(rows, source)
+        if (top := header.doubtful_title(rows, at, self._naming)) is not None:
+            raise _title_or_header(*(text[: ends[index]] for index in (top, at - 1)))
         names = header.header_names(rows[at], rows[at + 1 :], self._naming)
         above = text[: ends[at]].encode()
         width = max(len(rows[at]), _width(len(names), rows[at + 1 :]))
-        lines_above = skipped + count_lines(above.rstrip(b"\r\n")) + 1
+        lines_above = skipped + _lines_in(above)
         cells = tuple(rows[at][: len(names)])
         spaced = _is_spaced(text[ends[at - 1] if at else 0 : ends[at]], delimiter)
         return Dialect(delimiter, names, width, cells, lines_above, spaced), start + len(above)
@@ -126,6 +128,19 @@ class Sniffer:
                     )
             self._plain[line, delimiters] = dialect
         return self._plain[line, delimiters]
+
+
+def _title_or_header(up_to_first: str, up_to_last: str) -> Unreadable:
+    first, last = (_lines_in(text.encode()) for text in (up_to_first, up_to_last))
+    return Unreadable(
+        f"line {first} could be a title or the header, since the wider rows below it are all text. "
+        f"If it is a title, set source.skip_rows to {last}. If it is the header, its rows have too "
+        "many separators: for one column, set source.delimiter to a character that they lack"
+    )
+
+
+def _lines_in(rows: bytes) -> int:
+    return count_lines(rows.rstrip(b"\r\n")) + 1
 
 
 def _fits(line: bytes, dialect: Dialect) -> bool:

@@ -16,12 +16,14 @@ Row = Sequence[str]
 
 SAMPLE_ROWS = 100
 _TITLE_ROWS = 30
+_WORDS_IN_A_NAME = 3
 _PERSONAL = re.compile(
     r"[^@\s]@[^@\s]+\.\w|\d{3}[- .]\d{2,3}[- .]\d{4}|\d{9}|(?:\d{4}[- ]){2}\d{4}"
 )
 _VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
 _DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
 _NAME = re.compile(r"(?!(?i:n/?a|null|none|nan|unknown|missing|tbd)$)[^\W\d]")
+_NOTE = re.compile(r"#|[^:]*:(?: |$)")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
 
 
@@ -120,6 +122,30 @@ def find_header(rows: Sequence[Row], naming: Naming) -> int:
     matches = naming.matches(rows[by_name])
     is_clear = matches > 1 or (matches and (by_name < by_shape or looks_like_data(rows[by_shape])))
     return by_name if is_clear and matches > naming.matches(rows[by_shape]) else by_shape
+
+
+def doubtful_title(rows: Sequence[Row], at: int, naming: Naming) -> int | None:
+    """The index of a narrower row that could as well be the header, with row `at` its data."""
+    top = max((index + 1 for index in range(at) if not any(rows[index])), default=0)
+    if top == at or len(rows[top]) >= len(rows[at]) or naming.matches(rows[at]):
+        return None
+    is_prose = any(len(cell.split()) > _WORDS_IN_A_NAME for cell in rows[top])
+    notes = [row for row in rows[top:at] if may_be_no_header(row) or _NOTE.match(row[0])]
+    return None if is_prose or notes or _unlike_its_columns(rows[at], rows[at + 1 :]) else top
+
+
+def _unlike_its_columns(row: Row, body: Sequence[Row]) -> bool:
+    """Some cell is of another sort than most of those below it, as a name above numbers is."""
+
+    def sort(cell: str) -> tuple[bool, ...]:
+        digits = any(map(str.isdigit, cell))
+        return looks_like_data([cell]), digits, cell.lower() in ("true", "false")
+
+    for position, cell in enumerate(row):
+        below = [sort(other[position]) for other in body if any(other[position : position + 1])]
+        if cell and 2 * below.count(sort(cell)) < len(below):
+            return True
+    return False
 
 
 def _could_be_title(rows: Sequence[Row], index: int, width: int) -> bool:

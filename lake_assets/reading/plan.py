@@ -141,7 +141,7 @@ def _plan(
         kind = declared or agreed or "string"
         settled = declared == "string" and not blank
         cast = values.cast(kind)
-        return Plan(Column(name, kind, blank=blank, commas=cast.mark == ","), cast, settled, flags)
+        return Plan(_column(name, kind, cast, flags, blank=blank), cast, settled, flags)
     if native == types.VOID:
         kind = values.type_given(agreed)
         digits = kind == "string" and values.are_digits
@@ -156,7 +156,13 @@ def _plan(
     hopeless = values.has_all(f.TEXT) or (agreed == "string" and not digits)
     settled = hopeless and kind == "string"
     cast = values.cast(wide)
-    return Plan(Column(name, kind, digits=digits, commas=cast.mark == ","), cast, settled, flags)
+    return Plan(_column(name, kind, cast, flags, digits=digits), cast, settled, flags)
+
+
+def _column(name: str, kind: str, cast: Cast, flags: int, **facts: bool) -> Column:
+    shows_order = cast.type in _MOMENTS and flags & (f.DAY_FIRST | f.MONTH_FIRST)
+    day_first = cast.day_first if shows_order else None
+    return Column(name, kind, commas=cast.mark == ",", day_first=day_first, **facts)
 
 
 def _native_type(native: str, values: "_Values", agreed: str | None) -> str:

@@ -14,3 +14,5 @@ class Column:
     """It is text, but every value is a whole number, such as `01`."""
     commas: bool = False
     """Its numbers have come with decimal commas."""
+    day_first: bool | None = None
+    """The order of day and month, as last shown by a value such as `25/04/2024`."""

@@ -87,7 +87,9 @@ def evolve(
                 new, type=read_as[old.name], required=old.required, blank=blank
             )
         else:
-            result[old.name] = replace(old, commas=True) if new.commas and not old.commas else old
+            kept = replace(old, commas=True) if new.commas and not old.commas else old
+            turned = new.day_first not in (None, old.day_first)
+            result[old.name] = replace(kept, day_first=new.day_first) if turned else kept
     for name, new in now.items():
         required = asked[name].required if name in asked else not agreed
         result.setdefault(name, replace(new, type=read_as[name], required=required))

@@ -2,7 +2,7 @@
 
 import io
 import os
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
@@ -258,6 +258,23 @@ def test_a_derived_column_widens_to_text_when_it_must(box):
 )
 def test_what_cannot_be_told_is_held_with_its_cause(box, feed, files, message):
     assert message in why(deliver(box, feed, *files))
+
+
+@pytest.mark.parametrize("kind", ["", "columns: {day: date}"])
+def test_one_stray_date_does_not_turn_a_files_other_dates_round(box, kind):
+    files = ["day\n25/03/2024\n", "day\n2024-03-26\n", "day\n03/04/2024\n04/13/2024\n"]
+    assert "day had the day first, and now has the month first" in why(deliver(box, kind, *files))
+    box.decide("f", decide.propose_approval, None, {})
+    box.drop("f/4.csv", "day\n04/14/2024\n")
+    box.catch_up("f")
+    box.decide("f", propose_rebuild)
+    days = [(3, 25), (3, 26), (3, 4), (4, 13), (4, 14)]
+    assert box.rows("f", "day") == [(date(2024, *day),) for day in days]
+
+
+def test_a_feed_may_let_the_order_of_day_and_month_change(box):
+    deliver(box, "drift: {retyped: evolve}", "day\n03/25/2024\n", "day\n26/03/2024\n")
+    assert box.rows("f", "day") == [(date(2024, 3, 25),), (date(2024, 3, 26),)]
 
 
 @pytest.mark.parametrize("title", ["Sales report, March 2024\n", "Sales,\n\n", "Sales,March\n\n"])

@@ -239,3 +239,42 @@ def test_boundaries_found_from_the_end_are_those_found_from_the_start():
         text = "".join(chance.choices('"""a,,\n', k=chance.choice([6, 20, 400])))
         ends = [end for _, end in records.split(text + "a", ",") if end <= len(text)]
         assert records.last_boundary(text.encode(), ",") == max(ends, default=0), text
+
+
+PEOPLE = "Smith, John\nDoe, Jane\nRoe, Rick\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name\n" + PEOPLE,
+        "Full name\nCher\n" + PEOPLE,
+        "name\nSmith, John\n",
+        "name,town\nSmith,John,Oslo,NO\nDoe,Jane,Rome,IT\nRoe,Rick,Bern,CH\n",
+        "address\n12 High St,Leeds\n3 Mill Rd,York\n",
+    ],
+)
+def test_a_narrow_header_above_text_is_not_taken_for_a_title(text):
+    message = refusal(text)
+    assert "line 1 could be a title or the header" in message and "source.skip_rows" in message
+    assert "Smith" not in message
+
+
+@pytest.mark.parametrize(
+    ("above", "options"),
+    [
+        ("People\n", {"skip_rows": 1}),
+        ("People\n", {"known": frozenset({"city"})}),
+        ("People\n\n", {}),
+        ("People,\n", {}),
+        ("People\nMade: today\n", {}),
+        ("All the people we know\n", {}),
+    ],
+)
+def test_what_tells_a_title_above_text(above, options):
+    assert read(above + "name,city\nAnn,Oslo\n", **options).rows == [("Ann", "Oslo")]
+
+
+def test_a_title_above_codes_and_a_header_above_commas():
+    assert read("Parts\nsku,name\nA-1,bolt\nA-2,nut\n").rows == [("A-1", "bolt"), ("A-2", "nut")]
+    assert read("name\n" + PEOPLE, delimiter="|")["name"] == PEOPLE.splitlines()
