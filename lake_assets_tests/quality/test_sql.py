@@ -99,6 +99,28 @@ EXPRESSIONS = {
     "element_at(tags, -1)": "b",
     "array_contains(tags, 'b')": True,
     "exists(tags, x -> x = 'b')": True,
+    "exists(array(1, null), x -> x = 2)": None,
+    "forall(tags, x -> x < 'c')": True,
+    "forall(tags, x -> x = 'a')": False,
+    "forall(array(7, null), x -> x = i)": None,
+    "forall(array(1, null), x -> x = i)": False,
+    "forall(split(nothing, '-'), x -> x = 'a')": None,
+    "forall(filter(tags, x -> x = 'z'), x -> x = 'a')": True,
+    r"regexp_substr(s, '(\\d)\\d')": "12",
+    "regexp_substr(s, '(?<=-)1')": "1",
+    "regexp_substr(s, 'z*')": None,
+    "regexp_substr(nothing, 'a')": None,
+    "regexp_count(s, '(?<!-)[A-Z0-9]')": 3,
+    "format_number(i * 1000, 2)": "7,000.00",
+    "format_number(f, 2)": "1.00",
+    "format_number(1.015, 2)": "1.02",
+    "format_number(m, 0)": "12",
+    "format_number(-f / 1000, 1)": "-0.0",
+    "format_number(42, int(i) - 6)": "42.0",
+    "format_number(i / 0, 1)": None,
+    "format_number(i, -1)": None,
+    "format_number(m * 100, '$#,##0.0#')": "$1,250.0",
+    "format_number(f / 2, '#.##')": "0.5",
     "place.city": "Oslo",
     r"s rlike '\\d{2}$'": True,
     r"s rlike '^(?!ZZ)\\w+-'": True,
@@ -181,6 +203,19 @@ EXPRESSIONS = {
 @pytest.mark.parametrize(("expression", "expected"), EXPRESSIONS.items())
 def test_spark_meaning(expression, expected):
     assert RowSql({"x": expression}, COLUMNS).apply(ROW)["x"].to_list() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("hash(i)", "`hash` is not available; `md5` and `sha2` are"),
+        ("xxhash64(i, s)", "`xxhash64` is not available"),
+        ("format_number(f, '0.0E0')", "format_number.. takes decimal places, or a pattern like"),
+    ],
+)
+def test_what_cannot_match_spark_is_refused_by_name(expression, cause):
+    with pytest.raises(DataError, match=cause):
+        RowSql({"x": expression}, COLUMNS).apply(ROW)
 
 
 SALES = {"id": [1, 2, 3, 4], "shop": ["a", "a", "b", None], "qty": [1, 2, 6, None]}

@@ -54,6 +54,7 @@ MACROS = {
         when isinf(x) then if(x > 0, 'Infinity', '-Infinity')
         when x = 0 or (abs(x) >= 0.001 and abs(x) < 1e7) then cast(x as varchar)
         else spark_scientific(x) end""",
+    "digits(x)": "if(typeof(x) = 'FLOAT', x::double::varchar, x::varchar)",
     "seconds(x)": "cast(floor(epoch(x)) as bigint)",
     "from_seconds(x)": "try(make_timestamp(cast(x * 1000000 as bigint)))",
     "div(a, b)": """case when typeof(a + b) like '%INT%' then try_cast(a // nullif(b, 0) as bigint)
@@ -81,6 +82,10 @@ MACROS = {
         string_split(x, mark)[:n], string_split(x, mark)[n:]), mark) end""",
     "btrim(x, marks := ' ')": "trim(x, marks)",
     "size(x)": "coalesce(len(x), -1)",
+    "any_true(tests)": """case when list_contains(tests, true) then true
+        when list_count(tests) = len(tests) then false end""",
+    "all_true(tests)": """case when list_contains(tests, false) then false
+        when list_count(tests) = len(tests) then true end""",
     "date_add(day, days)": "day + cast(days as integer)",
     "dayofweek(day)": "dayofweek(day) + 1",
     "weekday(day)": "isodow(day) - 1",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import polars as pl
+from sqlglot import exp
 
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.patterns import (
@@ -15,7 +16,8 @@ from lake_assets.quality.patterns import (
     java_pattern,
     over_distinct,
 )
-from lake_assets.quality.sql.coercion import as_text, call
+from lake_assets.quality.sql.coercion import as_text, call, typed
+from lake_assets.quality.sql.numerals import formatted
 
 _REPLACEMENT_PART = re.compile(r"\\(.)|\$(\d)", re.DOTALL)
 
@@ -57,6 +59,16 @@ def extract(node: Any, name: str = "extract") -> Any:
     if pattern is None:
         return _in_python(name, node, group or "1")
     return call(f"regexp_{name}", as_text(node.this), pattern, group or 1)
+
+
+def substring(node: Any) -> Any:
+    node.set("group", typed(exp.Literal.number(0), "int"))
+    return typed(call("nullif", extract(node), ""), "text")
+
+
+def count(node: Any) -> Any:
+    node.set("group", typed(exp.Literal.number(0), "int"))
+    return typed(call("len", extract(node, "extract_all")), "int")
 
 
 def split(node: Any) -> Any:
@@ -125,5 +137,6 @@ PYTHON_FUNCTIONS = {
     "java_extract": (_over_arrow(_extract), "VARCHAR"),
     "java_extract_all": (_over_arrow(_extract_all), "VARCHAR[]"),
     "java_split": (_over_arrow(_split), "VARCHAR[]"),
+    "java_format_number": (_over_arrow(formatted), "VARCHAR"),
 }
 """Each takes the text, the pattern and one more string."""

@@ -12,7 +12,7 @@ from sqlglot.schema import MappingSchema
 
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.runner import quoted
-from lake_assets.quality.sql import dates, regexes
+from lake_assets.quality.sql import dates, numerals, regexes
 from lake_assets.quality.sql.coercion import (
     as_date,
     as_number,
@@ -160,7 +160,12 @@ def _anonymous(node: Any) -> Any:
         return cast(node.expressions[0], name.removeprefix("try_to_"))
     if name in ("date_part", "datepart"):
         return dates.extract(node.expressions[0].name, node.expressions[1])
-    raise Unmeasurable(f"the SQL function `{name}` is not available")
+    if name == "format_number":
+        return numerals.format_number(*node.expressions)
+    if name == "forall":
+        return typed(call("spark_all_true", call("list_transform", *node.expressions)), "boolean")
+    hint = "; `md5` and `sha2` are" if name in ("hash", "xxhash64") else ""
+    raise Unmeasurable(f"the SQL function `{name}` is not available{hint}")
 
 
 def _refuse(node: Any) -> Any:
@@ -170,7 +175,7 @@ def _refuse(node: Any) -> Any:
 def _exists(node: Any) -> Any:
     if not node.expression:
         return node
-    return call("len", call("list_filter", node.this, node.expression)) > 0
+    return call("spark_any_true", call("list_transform", node.this, node.expression))
 
 
 _REWRITES: dict[type, Callable[[Any], Any]] = {
@@ -213,6 +218,8 @@ _REWRITES: dict[type, Callable[[Any], Any]] = {
     exp.RegexpReplace: regexes.replace,
     exp.RegexpExtract: regexes.extract,
     exp.RegexpExtractAll: lambda node: regexes.extract(node, "extract_all"),
+    exp.RegexpSubstr: regexes.substring,
+    exp.RegexpCount: regexes.count,
     exp.RegexpSplit: regexes.split,
     exp.TsOrDsToDate: dates.to_date,
     exp.TimeStrToTime: lambda node: as_timestamp(node.this),
