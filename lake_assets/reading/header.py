@@ -23,7 +23,7 @@ _PERSONAL = re.compile(
 _VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
 _DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
 _NAME = re.compile(r"(?!(?i:n/?a|null|none|nan|unknown|missing|tbd)$)[^\W\d]")
-_NOTE = re.compile(r"#|[^:]*:(?: |$)")
+_NOTE = re.compile(r"[#`]|sep=|[^:]*:(?: |$)")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
 
 

@@ -267,6 +267,7 @@ def test_a_narrow_header_above_text_is_not_taken_for_a_title(text):
         ("People\n", {"known": frozenset({"city"})}),
         ("People\n\n", {}),
         ("People,\n", {}),
+        ("sep=,\n", {}),
         ("People\nMade: today\n", {}),
         ("All the people we know\n", {}),
     ],
