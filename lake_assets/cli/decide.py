@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lake_assets.cli.overview import MOST_LISTED, Overview
+from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.run import run_lanes
 from lake_assets.cli.session import Session, pass_session
 
@@ -48,24 +49,20 @@ def _decide(
     else:
         session.say(f"{feed} has nothing to {proposal.action}.")
     if proposal.action == "rebuild" and lane.state.purged_at:
-        _forget_runs(lane)
+        from lake_assets.defs.forgetting import forget_local_runs
+
+        with without_data_in_errors(lane):
+            forget_local_runs(lane)
     if not then_run:
         from lake_assets.pipeline.status import feed_status
 
         session.emit({"feeds": {feed: feed_status(lane, lane.state)}})
         return
-    code = run_lanes(session, [lane], Overview())
+    with Recorder() as recorder:
+        code = run_lanes(session, [lane], Overview(), recorder)
     if proposal.afterword:
         session.say("\n".join(proposal.afterword))
     raise SystemExit(code)
-
-
-def _forget_runs(lane: "Lane") -> None:
-    from lake_assets.defs.forgetting import forget_runs
-    from lake_assets.defs.launch import _instance
-
-    with _instance(lane.services.project) as instance:
-        forget_runs(instance, lane)
 
 
 def _user() -> str:

@@ -5,12 +5,20 @@ from datetime import datetime
 
 import dagster as dg
 
-from lake_assets.defs.keys import DECISION_OPS, INGEST_STAGES, asset_key
+from lake_assets.defs.home import dagster_home
+from lake_assets.defs.recording import open_instance
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import digest
+from lake_assets.views.links import DECISION_OPS
+from lake_assets.views.records import INGEST_STAGES
 
 _STAGES = {*INGEST_STAGES, "delta", "warehouse"}
 _PAGE = 1000
+
+
+def forget_local_runs(lane: Lane) -> None:
+    with open_instance(str(dagster_home(lane.services.project))) as instance:
+        forget_runs(instance, lane)
 
 
 def forget_runs(instance: dg.DagsterInstance, lane: Lane) -> None:
@@ -19,7 +27,7 @@ def forget_runs(instance: dg.DagsterInstance, lane: Lane) -> None:
     if int(lane.notes.get(note, 0)) >= purged_at:
         return
     before = datetime.fromisoformat(lane.log.entry(purged_at).time)
-    keys = [asset_key(stage, lane.feed) for stage in ("crawled", "curated")]
+    keys = [dg.AssetKey([stage, lane.name]) for stage in ("crawled", "curated")]
     loads = {run_id for key in keys for run_id in _materializing(instance, key, before)}
     ours = [run_id for run_id in loads if _made_only_feeds(instance, run_id)]
     for run_id in [*ours, *_deciding(instance, lane.name, before)]:
