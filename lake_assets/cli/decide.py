@@ -48,6 +48,11 @@ def _decide(
         session.say()
     else:
         session.say(f"{feed} has nothing to {proposal.action}.")
+    if proposal.action == "rebuild" and lane.state.purged_at:
+        from lake_assets.defs.forgetting import forget_local_runs
+
+        with without_data_in_errors(lane):
+            forget_local_runs(lane)
     if not then_run:
         from lake_assets.pipeline.status import feed_status
 
@@ -175,6 +180,6 @@ def rebuild(session: Session, feed: str, tables: bool, reason: str | None, yes: 
     """
     from lake_assets.pipeline.rebuild import propose_rebuild, propose_table_rebuild
 
-    # Nothing is lost by it, so a script need not confirm.
+    # No row is lost by it, so a script need not confirm.
     yes = yes or not sys.stdin.isatty()
     _decide(session, feed, propose_table_rebuild if tables else propose_rebuild, yes, reason)

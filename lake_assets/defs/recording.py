@@ -23,11 +23,14 @@ _CUT_SHORT = Outcome(failure=ServiceError("`lake run` ended before this step did
 
 def record_runs() -> None:
     for home, outlines in _messages():
-        # Dagster makes its databases on first use, and two processes doing so would collide.
-        with FileLock(f"{home}/opening.lock", timeout=OPENING_SECONDS):
-            instance = dg.DagsterInstance.from_config(home)
-        with instance:
+        with open_instance(home) as instance:
             _record(instance, outlines, _messages())
+
+
+def open_instance(home: str) -> dg.DagsterInstance:
+    # Dagster makes its databases on first use, and two processes doing so would collide.
+    with FileLock(f"{home}/opening.lock", timeout=OPENING_SECONDS):
+        return dg.DagsterInstance.from_config(home)
 
 
 def _messages() -> Iterator[Any]:

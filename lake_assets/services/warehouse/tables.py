@@ -6,15 +6,14 @@ that is dropped or replaced by hand leaves its position behind, and is never mis
 
 import re
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, literal, quote
+from lake_assets.schema.types import SCALARS
 from lake_assets.services.warehouse import TableLoad
 
 Rows = list[tuple[Any, ...]]
@@ -27,8 +26,6 @@ _POSITION_COLUMNS = {
     "piped": "bigint",
 }
 _MARK = re.compile(r"\[lake ([0-9a-f]{16})\]")
-LOOKS_AGAIN = 3
-LOOK_AGAIN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,10 @@ class Tables(ABC):
     @abstractmethod
     def has_positions(self) -> bool: ...
 
+    @abstractmethod
+    def column_types(self, table: str) -> dict[str, str]:
+        """By quoted name."""
+
     def name(self, identifier: str) -> str:
         return quote(identifier, self.dialect)
 
@@ -69,14 +70,6 @@ class Tables(ABC):
         self.run(f"CREATE TABLE IF NOT EXISTS {self.positions} ({columns})")
 
     def state(self, table: str, owner: str) -> TableState | None:
-        """Another run may swap the table between the reads of its mark and of its position."""
-        for _ in range(LOOKS_AGAIN):
-            with suppress(ConfigError):
-                return self._state(table, owner)
-            time.sleep(LOOK_AGAIN_SECONDS)
-        return self._state(table, owner)
-
-    def _state(self, table: str, owner: str) -> TableState | None:
         """None if there is no table. A table that is not `owner`'s is refused."""
         if (comment := self.comment(table)) is None:
             return None
@@ -86,6 +79,10 @@ class Tables(ABC):
             rows = self.run(f"SELECT owner, applied, piped FROM {self.positions} WHERE {row}")
         if mark and rows and rows[0][0] == owner:
             return TableState(mark, int(rows[0][1]), int(rows[0][2]))
+        # A mark loses its row only after its table has gone, so look whether another run has just
+        # swapped it. One joined query would not do: Snowflake's comments are outside its snapshot.
+        if mark and not rows and mark_in(self.comment(table)) != mark:
+            return self.state(table, owner)
         whose = "belongs to another feed or ledger" if rows else "was not made by this lake"
         raise ConfigError(
             f"The warehouse already has a table {table}, which {whose}, so it is left alone. "
@@ -131,6 +128,20 @@ class Tables(ABC):
             keys = f"SELECT COUNT(*) FROM (SELECT DISTINCT {names} FROM {self.name(table)})"
         [(row_count, key_count)] = self.run(f"SELECT ({rows}) AS n, ({keys}) AS k")
         return int(row_count), int(key_count)
+
+    def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
+        if not self.column_types(table).keys() >= set(map(self.name, columns)):
+            return None
+        return self.sum_of_hashes(self.name(table), columns)
+
+    def sum_of_hashes(self, source: str, columns: Mapping[str, str]) -> int:
+        values = ", ".join(self.comparable(name, kind) for name, kind in columns.items())
+        total = f"SUM(HASH({values})::DECIMAL(20,0))::VARCHAR"
+        return int(self.run(f"SELECT {total} AS total FROM {source}")[0][0] or 0)
+
+    def comparable(self, column: str, kind: str) -> str:
+        """DuckDB gives 0.00 and -0.01 one hash, and an empty list that of NULL."""
+        return self.name(column) + ("" if kind in SCALARS else "::VARCHAR")
 
     def delete_keys(self, load: TableLoad, keys: str, bounds: Sequence[str] = ()) -> None:
         """Deletes the rows whose key is in the table `keys`. `bounds` only narrow the search."""
