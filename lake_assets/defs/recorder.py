@@ -1,13 +1,12 @@
 """The process that records `lake run` in Dagster, made quick to start."""
 
-import gc
 import sys
 from functools import cache
 from typing import Any, Self
 
 import sqlalchemy
 
-from lake_assets.__main__ import YOUNG_OBJECTS
+from lake_assets.tuning import tuned
 
 
 class _LastingPool(sqlalchemy.QueuePool):
@@ -38,11 +37,10 @@ def _reuse_sqlite_engines() -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(YOUNG_OBJECTS)
-    # Dagster's libraries do without these, which only colour tracebacks.
-    sys.modules.update(dict.fromkeys(("pygments", "rich")))  # type: ignore[arg-type]
-    _reuse_sqlite_engines()
-    from lake_assets.defs.recording import record_runs
+    with tuned():
+        # Dagster's libraries do without these, which only colour tracebacks.
+        sys.modules.update(dict.fromkeys(("pygments", "rich")))  # type: ignore[arg-type]
+        _reuse_sqlite_engines()
+        from lake_assets.defs.recording import record_runs
 
-    record_runs()
-    gc.freeze()
+        record_runs()

@@ -8,7 +8,7 @@ from typing import Any
 
 from lake_assets.pipeline.dqresults import write_results
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.log import _encode
+from lake_assets.pipeline.log import encode
 from lake_assets.pipeline.records import Delivery, Entry
 
 ERASED = "the details were erased when a mask changed"
@@ -19,7 +19,7 @@ def without_details(delivery: Delivery) -> Delivery:
         replace(r, message=f"{r.subject}: {ERASED}") if r.kind == "quality" and r.subject else r
         for r in delivery.reasons
     ]
-    return replace(delivery, reasons=tuple(reasons))
+    return delivery.but(reasons=tuple(reasons))
 
 
 def forget_values(lane: Lane) -> None:
@@ -30,8 +30,8 @@ def forget_values(lane: Lane) -> None:
             break
         if (bare := _without_values(entry)) != entry:
             write_results(lane, number, bare)
-            ledger.overwrite(lane.name, number, _encode(bare))
-    ledger.save_snapshot(lane.name, _encode(lane.state))
+            ledger.overwrite(lane.name, number, encode(bare))
+    ledger.save_snapshot(lane.name, encode(lane.state))
 
 
 def _without_values(entry: Entry) -> Entry:

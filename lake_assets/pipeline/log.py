@@ -66,12 +66,12 @@ class Log:
     def commit(self, entry: Entry) -> None:
         if not all(name in self.state.files for name in entry.removed):
             raise Conflict  # it was planned on another state, and no reader could apply it
-        if not self._ledger.append(self._feed, self.state.head + 1, body := _encode(entry)):
+        if not self._ledger.append(self._feed, self.state.head + 1, body := encode(entry)):
             raise Conflict
         self._apply(entry, body)
         # A larger snapshot is saved less often, so that its cost for each delivery stays the same.
         if self._replay > REPLAY_LIMIT + len(self.state.deliveries) // 50:
-            self._ledger.save_snapshot(self._feed, _encode(self.state))
+            self._ledger.save_snapshot(self._feed, encode(self.state))
             self._replay = 0
             self._recent = dict(list(self._recent.items())[-4:])
 
@@ -102,7 +102,7 @@ class Log:
         self._replay += 10 + len(entry.deliveries)
 
 
-def _encode(record: Entry | State) -> bytes:
+def encode(record: Entry | State) -> bytes:
     """The format is a list of one record."""
     return zlib.compress(msgspec.json.encode([record], enc_hook=to_jsonable_python), 1)
 

@@ -46,4 +46,13 @@ def test_nothing_that_format_1_stored_is_dropped(box):
     for _, entry in old.since(0):
         new.commit(entry)
     written = [json.loads(zlib.decompress(body))[0] for _, body in ledger.entries("new")]
-    assert written == STORED["entries"]
+    assert cut_to(written, STORED["entries"]) == STORED["entries"]
+
+
+def cut_to(value, model):
+    """Without the keys that `model` lacks: a default may be written out or left unsaid."""
+    if isinstance(model, dict):
+        return {key: cut_to(value[key], part) for key, part in model.items()}
+    if isinstance(model, list):
+        return [cut_to(*pair) for pair in zip(value, model, strict=True)]
+    return value

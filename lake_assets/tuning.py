@@ -1,0 +1,26 @@
+"""Settings for the interpreter, in the processes that are ours alone."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Imports make some hundred thousand objects that live to the end. Looking through them for garbage,
+# again and again and once more at exit, takes a quarter of a short command's time.
+YOUNG_OBJECTS = 200_000
+# Each block needs the memory that the last one freed, so Polars should not hand it back at once.
+POLARS_ALLOCATOR = "dirty_decay_ms:5000,muzzy_decay_ms:0"
+# glibc keeps freed buffers up to the largest that it has seen freed, in place of mapping each anew.
+LARGEST_REUSED_BUFFER = 31 << 20
+
+
+@contextmanager
+def tuned() -> Iterator[None]:
+    """Around the whole of a process, its imports included."""
+    gc.set_threshold(YOUNG_OBJECTS)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", POLARS_ALLOCATOR)
+    bytes(LARGEST_REUSED_BUFFER)
+    try:
+        yield
+    finally:
+        gc.freeze()
