@@ -21,16 +21,13 @@ class KeptRows:
 
     @staticmethod
     def of(block: pl.DataFrame, columns: list[str], failed: list[str]) -> "KeptRows":
-        breaks = (pl.col(ROW).diff() != 1) | (pl.col(DELIVERY).diff() != 0)
-        starts = block.select(breaks.fill_null(True).arg_true()).to_series()
-        lengths = (starts.shift(-1, fill_value=block.height) - starts).cast(pl.Int64)
-        runs = block.select(DELIVERY, ROW)[starts].with_columns(lengths.alias(_LENGTH))
         masks = {name: block.get_column(name) for name in failed}
         failing = {
             name: mask.arg_true() if mask.sum() * _BITS_PER_INDEX < len(mask) else mask
             for name, mask in masks.items()
         }
-        return KeptRows(runs, pl.DataFrame([block.get_column(name) for name in columns]), failing)
+        kept = pl.DataFrame([block.get_column(name) for name in columns])
+        return KeptRows(_runs_of(block), kept, failing)
 
     def positions(self) -> pl.DataFrame:
         """`_delivery` and `_row` of every row."""
@@ -52,6 +49,16 @@ class KeptRows:
         chosen = self.failing[test]
         positions = self.positions()
         return positions.filter(chosen) if chosen.dtype == pl.Boolean else positions[chosen]
+
+
+def _runs_of(block: pl.DataFrame) -> pl.DataFrame:
+    ids, rows = block[DELIVERY], block[ROW]
+    if block.height and ids.min() == ids.max() and rows[-1] - rows[0] == block.height - 1:
+        return pl.DataFrame({DELIVERY: [ids[0]], ROW: [rows[0]], _LENGTH: [block.height]})
+    breaks = (pl.col(ROW).diff() != 1) | (pl.col(DELIVERY).diff() != 0)
+    starts = block.select(breaks.fill_null(True).arg_true()).to_series()
+    lengths = (starts.shift(-1, fill_value=block.height) - starts).cast(pl.Int64)
+    return block.select(DELIVERY, ROW)[starts].with_columns(lengths.alias(_LENGTH))
 
 
 def by_delivery(frame: pl.DataFrame) -> dict[int, pl.DataFrame]:

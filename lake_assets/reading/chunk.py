@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
@@ -47,5 +48,11 @@ def draining(first: list[T], rest: Iterable[T]) -> Iterator[T]:
 def with_lines(frame: pl.DataFrame, first_line: int) -> pl.DataFrame:
     """Adds the bookkeeping of good rows that take one line each."""
     lines = pl.int_range(first_line, first_line + frame.height, dtype=pl.Int64, eager=True)
-    problems = pl.Series(PROBLEM, dtype=pl.String).clear(frame.height)
+    problems = _no_problems(frame.height.bit_length()).head(frame.height)
     return frame.hstack([lines.alias(LINE), problems])
+
+
+@cache
+def _no_problems(bits: int) -> pl.Series:
+    """Even NULL text takes 16 bytes a row, so blocks share theirs."""
+    return pl.Series(PROBLEM, dtype=pl.String).clear(1 << bits)

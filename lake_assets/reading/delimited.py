@@ -17,7 +17,9 @@ _WIDE = 32
 _ORDINARY_START = re.compile(rb'[0-9A-Za-w"]')
 
 
-def parse(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame, int]:
+def parse(
+    data: bytes, dialect: Dialect, first_line: int, may_quote: bool = True
+) -> tuple[pl.DataFrame, int]:
     """The rows, with `_line` and `#problem`, and the number of the line that follows them.
 
     A problem does not name its line yet, since several files may have been parsed as one.
@@ -26,7 +28,7 @@ def parse(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame,
         data += b"\n"
     if dialect.spaced:
         data = _without_spacing(decoded(data, first_line), dialect.delimiter)
-    frame, next_line = parse_regular(data, dialect, first_line) or parse_any(
+    frame, next_line = parse_regular(data, dialect, first_line, may_quote) or parse_any(
         data, dialect, first_line
     )
     return _without_filler(frame, dialect), next_line
@@ -55,11 +57,11 @@ def _regular_field(delimiter: str) -> str:
 
 
 def parse_regular(
-    data: bytes, dialect: Dialect, first_line: int
+    data: bytes, dialect: Dialect, first_line: int, may_quote: bool = True
 ) -> tuple[pl.DataFrame, int] | None:
     """None unless every record is as RFC 4180 has it, and of the right width."""
     delimiter, width = dialect.delimiter, dialect.width
-    quoted, returns = b'"' in data, b"\r" in data
+    quoted, returns = may_quote and b'"' in data, b"\r" in data
     if width > _WIDE and data.count(b"\n") * width > len(data):
         return None  # Polars would pad every short row
     try:

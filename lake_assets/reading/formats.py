@@ -33,16 +33,16 @@ class Body:
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.dialect, self.data)
+        return _layout(self.dialect, b'"' in self.data)
 
     def chunk(self) -> Chunk:
         frame, _ = delimited.parse(self.data, self.dialect, self.dialect.header_lines + 1)
         return Chunk(frame, self.layout, trailer=self.trailer)
 
 
-def _layout(dialect: Dialect, data: bytes) -> Layout:
+def _layout(dialect: Dialect, quoted: bool) -> Layout:
     kind = "tsv" if dialect.delimiter == "\t" else "csv"
-    return Layout(kind, dialect.delimiter, b'"' in data, dialect.header_lines)
+    return Layout(kind, dialect.delimiter, quoted, dialect.header_lines)
 
 
 class Formats:
@@ -118,15 +118,16 @@ class Formats:
 def delimited_chunks(
     pieces: Iterator[bytes], dialect: Dialect, trailer: Trailer | None, line: int
 ) -> Iterator[Chunk]:
-    def parse(block: tuple[bytes, bool]) -> Chunk:
+    def parse(block: records.Block) -> Chunk:
         nonlocal line
-        (data, is_last), text = block, None
+        (data, quoted, is_last), text = block, None
         if is_last:
             data = data.removesuffix(b"\x1a")
             if trailer:
                 data, text = cut_trailer(data, trailer)
-        frame, line = delimited.parse(data, dialect, line)
-        chunk = Chunk(frame, _layout(dialect, data))
+                quoted = b'"' in data
+        frame, line = delimited.parse(data, dialect, line, quoted)
+        chunk = Chunk(frame, _layout(dialect, quoted))
         if trailer and text is not None:
             chunk = replace(chunk, trailer=trailer_frame(text, dialect.delimiter, trailer))
         return chunk

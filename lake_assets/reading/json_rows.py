@@ -57,7 +57,7 @@ def _read_lines(
 ) -> Iterator[Chunk]:
     line, template = first_line, None
     try:
-        for data, _ in records.blocks(pieces, None):
+        for data, *_ in records.blocks(pieces, None):
             if line == first_line and len(data) > _TEACHING_BYTES:
                 template = Template.of(v for _, v in _decoded_lines(data[:_TEACHING_BYTES], line))
             if template and (frame := template.parse(data)) is not None:

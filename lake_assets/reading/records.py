@@ -6,6 +6,7 @@ A quote opens a field only as its first character; elsewhere it is an inch mark.
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
@@ -62,25 +63,33 @@ def last_boundary(data: bytes, delimiter: str | None) -> int:
     return 0
 
 
-def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[tuple[bytes, bool]]:
-    """Whole records, about a piece at a time, and whether they are the last."""
+class Block(NamedTuple):
+    data: bytes
+    quoted: bool
+    """It holds a quote."""
+    is_last: bool = False
+
+
+def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[Block]:
+    """Whole records, about a piece at a time."""
     # The last block that holds anything stays back, because it may end in a trailer.
-    ready = rest = b""
+    ready, rest = Block(b"", False), b""
     for piece in pieces:
         # Without quotes a piece can be cut by itself, which saves copying it once more.
-        if b'"' in piece or b'"' in rest or rest.endswith(b"\r"):
+        if (quoted := b'"' in piece or b'"' in rest) or rest.endswith(b"\r"):
             piece, rest = rest + piece, b""
-        cut = last_boundary(piece, delimiter)
+        cut = last_boundary(piece, delimiter if quoted else None)
         if cut and _SOMETHING.search(piece, 0, cut):
-            if ready:
-                yield ready, False
-            ready, rest = b"".join((rest, memoryview(piece)[:cut])), piece[cut:]
+            if ready.data:
+                yield ready
+            data = b"".join((rest, memoryview(piece)[:cut])) if rest else piece[:cut]
+            ready, rest = Block(data, quoted and b'"' in data), piece[cut:]
             continue
         rest += piece
         if len(rest) > limits.MAX_RECORD_BYTES:
-            yield ready, False
+            yield ready
             raise RecordTooLong
-    yield ready + rest, True
+    yield Block(ready.data + rest, ready.quoted or b'"' in rest, is_last=True)
 
 
 def too_long(line: int) -> Unreadable:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -23,11 +24,11 @@ def is_utf8(encoding: str) -> bool:
 
 def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
     """The content a piece at a time."""
-    piece = stream.read(max(4, min(size + 1, limits.PIECE_BYTES)))
+    piece = stream.read(max(4, size + 1)) if size < limits.PIECE_BYTES else _lines_from(stream)
     if not is_packed(piece):
         while piece:
             yield piece
-            piece = stream.read(limits.PIECE_BYTES if len(piece) != size else 1)
+            piece = _lines_from(stream) if len(piece) != size else stream.read(1)
         return
     stream.seek(0)
     damage: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -47,6 +48,17 @@ def unpacked(stream: BinaryIO, size: int) -> Iterator[bytes]:
             yield piece
     except damage:
         raise Unreadable("the archive is cut short or damaged; ask for it again") from None
+
+
+def _lines_from(stream: BinaryIO) -> bytes:
+    """A piece. Where seeking is free it ends with a line, and so need not be copied to be cut."""
+    size = limits.PIECE_BYTES
+    if isinstance(getattr(stream, "raw", None), io.FileIO):
+        start = stream.tell()
+        stream.seek(start + size)
+        size += len(stream.readline(io.DEFAULT_BUFFER_SIZE))
+        stream.seek(start)
+    return stream.read(size)
 
 
 def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
