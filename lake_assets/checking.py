@@ -146,7 +146,7 @@ def _ruleset(rules: str | os.PathLike[str]) -> Ruleset:
 
 def _settings(given: Mapping[str, Any]) -> ReadSettings:
     try:
-        return ReadSettings(**given)
+        return ReadSettings(**given) if given else ReadSettings.model_construct()
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")

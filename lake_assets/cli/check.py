@@ -45,7 +45,7 @@ def check(
         if not alias or not path or alias in references:
             raise ConfigError("Write each --ref as ALIAS=FILE, with an alias of its own.")
         references[alias] = path
-    settings = {name: value for name, value in options.items() if value is not None}
+    settings = {name: value for name, value in options.items() if value not in (None, ())}
     try:
         result = checking.check(file, rules, references=references, row_mode=row_mode, **settings)
     except DataError as error:

@@ -1,6 +1,10 @@
 """What every settings model shares."""
 
+import ast
+import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler
@@ -9,9 +13,26 @@ from lake_assets.schema.names import normalise
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        """Adds each field's docstring. Pydantic can, but would read the source on every start."""
+        schema = handler(core)
+        keys = handler.resolve_ref_schema(schema)["properties"]
+        for model in reversed(cls.__mro__[: cls.__mro__.index(Settings)]):
+            for name, text in _field_docstrings(model):
+                keys[cls.model_fields[name].alias or name]["description"] = text
+        return schema
+
+
+def _field_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    [definition] = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, inspect.cleandoc(text)
 
 
 @dataclass(frozen=True)

@@ -74,10 +74,9 @@ class Plan:
         exempt = pl.col(EXEMPT).fill_null(False) if EXEMPT in block.columns else pl.lit(False)
         read = {*needs.read, DELIVERY, ROW, EXEMPT}
         # Picked one by one, since a query would first copy every column into a single chunk.
-        block = pl.DataFrame(
-            [series for series in block if series.name in read]
-            + [_nulls_of(block.get_column(name)) for name in self.nulls_read]
-        ).with_columns(exempt.alias(EXEMPT))
+        block = pl.DataFrame([series for series in block if series.name in read]).with_columns(
+            *(_nulls_of(block.get_column(name)) for name in self.nulls_read), exempt.alias(EXEMPT)
+        )
         broken: dict[tuple[int, str], str] = {}
         for name, derive in needs.derived.values():
             block = block.hstack([_derive(name, derive, block, broken)])
@@ -151,10 +150,10 @@ class Plan:
         return KeptRows.of(block, list(needs.kept), [])
 
 
-def _nulls_of(series: pl.Series) -> pl.Series:
+def _nulls_of(series: pl.Series) -> pl.Expr:
     """NULL in the same rows, and next to nothing in size."""
-    present = series.is_not_null()
-    return present.set(~present, None) if series.has_nulls() else present
+    present = pl.lit(series.is_not_null() if series.has_nulls() else True)
+    return pl.when(present).then(True).alias(series.name)
 
 
 def _apart(

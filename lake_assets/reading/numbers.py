@@ -179,5 +179,5 @@ def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
 def _has_odd_floats(cells: pl.Series) -> bool:
     """Searching the cells as one text takes half as long as matching each."""
     edge = pl.Series([""])
-    text = pl.concat([edge, cells, edge]).str.join("\n")
-    return any(text.str.contains(oddity).item() for oddity in _ODD_FLOATS)
+    text = pl.concat([edge, cells, edge]).str.join("\n").to_frame("text")
+    return text.select(pl.any_horizontal(map(pl.col("text").str.contains, _ODD_FLOATS))).item()
