@@ -91,6 +91,8 @@ class Condition:
     def holds(self, value: Any, operands: Sequence[Any]) -> Any:
         """Applies the operator to a Python value or to a Polars expression."""
         if self.operator in MEMBERSHIP:
+            if len(operands) == 1:
+                return (value == operands[0]) != self.negated
             if hasattr(value, "is_in"):
                 return value.is_in(operands) != self.negated
             return (value in operands) != self.negated

@@ -1,5 +1,6 @@
 """DQDL text to a syntax tree, and errors that point into the text."""
 
+import importlib.util
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -108,8 +109,15 @@ def _kind(token: Token, before: Token | None, ahead: list[Token]) -> str:
 @cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("dqdl.lark").read_text(encoding="utf-8")
+    # Its tables take as long to build as a small file to check, so they lie beside the bytecode.
+    tables = Path(importlib.util.cache_from_source(__file__)).with_suffix(".lark")
     return Lark(
-        grammar, parser="lalr", lexer="basic", postlex=_Neighbours(), propagate_positions=True
+        grammar,
+        parser="lalr",
+        lexer="basic",
+        postlex=_Neighbours(),
+        propagate_positions=True,
+        cache=str(tables),
     )
 
 

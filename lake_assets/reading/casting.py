@@ -40,13 +40,14 @@ class Typing:
         frame = chunk.frame
         self._raw = {series.name: series for series in frame if series.name not in BOOKKEEPING}
         quick = [
-            plain.alias(name)
+            cast.alias(name)
             for name, series in self._raw.items()
             if name in plans and series.dtype == pl.String
-            if (plain := _plain(series, plans[name], rules.settings)) is not None
+            if (cast := _plain(series, plans[name], rules.settings)) is not None
         ]
         read = pl.DataFrame([self._raw[cast.meta.output_name()] for cast in quick])
-        self._plain = {series.name: series for series in read.select(quick)}
+        plain = read.lazy().select(quick).collect(engine="in-memory")
+        self._plain = {series.name: series for series in plain}
 
     def _is_all_plain(self, name: str) -> bool:
         plain = self._plain.get(name)

@@ -9,8 +9,8 @@ PIECE_BYTES = 16 * MEGABYTE
 SAMPLE_BYTES = MEGABYTE
 SMALL_FILE_BYTES = 4 * MEGABYTE
 """Files below this are parsed together."""
-WORTH_JOINING = 10_000
-"""So many cells are searched faster as one text."""
+MANY_CELLS = 10_000
+"""So many are quicker to judge as a whole than one by one."""
 
 MAX_COLUMNS = 5000
 MAX_NAME_LENGTH = 255

@@ -13,8 +13,8 @@ _NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
 _GROUPERS = "\u00a0\u202f\u2009'’"
 _LABEL = r"^[+\-−]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]{1,3}(?:\.[0-9]{3}){3}$"
 _MAYBE_LABEL = r"^(?:[+(][0-9]+\)?|[0-9]+(?:-|[eE][0-9]+|(?: [0-9]+)+|(?:\.[0-9]+){2,}))$"
-# What casts to a finite float and yet is not plain. As one pattern they are searched far slower.
-_ODD_FLOATS = ("[eE+]", r"\n-?0[0-9]", r"\.\n|\n\.|-\.")
+# What casts to a float and yet is not plain. As one pattern they are searched far slower.
+_ODD_FLOATS = ("[eE+]", "[nN]", r"\n-?0[0-9]", r"\.\n|\n\.|-\.")
 
 
 def flag(condition: pl.Expr, flags: int) -> pl.Expr:
@@ -157,6 +157,8 @@ def parse(text: pl.Series, kind: str, mark: str) -> pl.Series:
 def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
     """As `parse`, many times faster; NULL also for all but the plainest spellings."""
     text, dtype = pl.col(cells.name), to_polars(kind)
+    if len(cells) >= limits.MANY_CELLS and _all_plain(cells, kind, mark):
+        return text.cast(dtype, strict=False)
     if kind in types.INTEGER_DIGITS:
         # Of what casts, only a plus or a leading zero sorts outside these ranges.
         plain = (text >= "1") | (text == "0") | ((text >= "-1") & (text < "."))
@@ -169,15 +171,22 @@ def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
         text = text.str.replace(",", ".", literal=True)
     value = text.cast(dtype, strict=False)
     if shape is None:
-        if mark == "." and len(cells) >= limits.WORTH_JOINING and not _has_odd_floats(cells):
-            plain = value.is_finite()
         short = text.str.len_bytes() <= (_SAFE_DIGITS if kind == "double" else 6)
         plain &= (short | _survives(text, value)) if long else short
     return pl.when(plain).then(value)
 
 
-def _has_odd_floats(cells: pl.Series) -> bool:
-    """Searching the cells as one text takes half as long as matching each."""
-    edge = pl.Series([""])
-    text = pl.concat([edge, cells, edge]).str.join("\n").to_frame("text")
-    return text.select(pl.any_horizontal(map(pl.col("text").str.contains, _ODD_FLOATS))).item()
+def _all_plain(cells: pl.Series, kind: str, mark: str) -> bool:
+    """True only if whatever casts is plain. Judging them as a whole takes half as long."""
+    if kind in types.INTEGER_DIGITS:
+        return (cells >= "1").all()
+    if kind != "double" or mark != ".":
+        return False
+    text = pl.col(cells.name)
+    edge = pl.Series(cells.name, [""])
+    facts = (
+        pl.concat([edge, cells, edge])
+        .to_frame()
+        .select(text.str.join("\n"), (text.str.len_bytes().max() > _SAFE_DIGITS).alias("#long"))
+    )
+    return not facts.select(pl.any_horizontal("#long", *map(text.str.contains, _ODD_FLOATS))).item()
