@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
 
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import ConfigError, DataError, Unreadable
@@ -145,8 +144,14 @@ def _ruleset(rules: str | os.PathLike[str]) -> Ruleset:
 
 
 def _settings(given: Mapping[str, Any]) -> ReadSettings:
+    if not given:
+        return ReadSettings()
+    from pydantic import ValidationError
+
+    from lake_assets.config.read_options import ReadOptions
+
     try:
-        return ReadSettings(**given) if given else ReadSettings.model_construct()
+        return ReadOptions(**given)
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 # again and again and once more at exit, takes a quarter of a short command's time.
 YOUNG_OBJECTS = 200_000
 # Each block needs the memory that the last one freed, so Polars should not hand it back at once.
-POLARS_ALLOCATOR = "dirty_decay_ms:5000,muzzy_decay_ms:0"
+# And each of its arenas would keep a block's worth, so there are few.
+POLARS_ALLOCATOR = f"dirty_decay_ms:5000,muzzy_decay_ms:0,narenas:{-(-(os.cpu_count() or 1) // 2)}"
 # glibc keeps freed buffers up to the largest that it has seen freed, in place of mapping each anew.
 LARGEST_REUSED_BUFFER = 31 << 20
 

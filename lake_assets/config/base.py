@@ -20,7 +20,7 @@ class Settings(BaseModel):
         """Adds each field's docstring. Pydantic can, but would read the source on every start."""
         schema = handler(core)
         keys = handler.resolve_ref_schema(schema)["properties"]
-        for model in reversed(cls.__mro__[: cls.__mro__.index(Settings)]):
+        for model in reversed([each for each in cls.__mro__ if each not in Settings.__mro__]):
             for name, text in _field_docstrings(model):
                 keys[cls.model_fields[name].alias or name]["description"] = text
         return schema

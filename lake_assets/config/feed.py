@@ -18,7 +18,7 @@ from lake_assets.config.base import (
 )
 from lake_assets.config.cron import is_cron
 from lake_assets.config.project import Engine, Location
-from lake_assets.config.reading import ReadSettings, Regex
+from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import canonical
 
@@ -43,7 +43,7 @@ class FullLoad(Settings):
     """Globs that choose its files."""
 
 
-class Source(ReadSettings):
+class Source(ReadOptions):  # type: ignore[misc]
     """Where files arrive, and how they are written."""
 
     path: Location | None = None

@@ -1,24 +1,11 @@
-"""What a file cannot tell about itself."""
+"""What a file cannot tell about itself. The defaults need no Pydantic, which is slow to import."""
 
-import codecs
 import re
-from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import AfterValidator, Field, field_validator
-
-from lake_assets.config.base import ColumnNames, Settings, Texts
-
-
-def _regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"this is not a regular expression: {error}") from None
-    return text
-
-
-Regex = Annotated[str, AfterValidator(_regex)]
+if TYPE_CHECKING:
+    from lake_assets.config.read_options import Trailer
 
 _SPELLINGS = {
     "%Y": "yyyy YYYY uuuu",
@@ -56,16 +43,10 @@ def date_format_parts(text: str) -> list[str]:
     return parts
 
 
-class Trailer(Settings):
-    """A control record at the end of a file. Rules see it as the reference `trailer`."""
+@dataclass(frozen=True)
+class ReadSettings:
+    """`ReadOptions` makes one from what a person wrote."""
 
-    match: Regex
-    """A regular expression that finds the record."""
-    columns: ColumnNames
-    """Names for its fields, in order."""
-
-
-class ReadSettings(Settings):
     format: Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "dms"] | None = None
     """By default a file's name and first bytes tell."""
     header: bool | None = None
@@ -74,7 +55,7 @@ class ReadSettings(Settings):
     """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
     encoding: str = "utf-8"
     """A Python codec name, such as `cp1252`."""
-    null_values: Texts = ()
+    null_values: tuple[str, ...] = field(default_factory=tuple)
     """Spellings of NULL, besides an empty field."""
     date_format: str | None = None
     """Settles day and month order: `dd/MM/yyyy` or `%d/%m/%Y`."""
@@ -84,44 +65,9 @@ class ReadSettings(Settings):
     """The zone of timestamps that name none."""
     sheet: str | None = None
     """The worksheet to read, when a workbook has several with data."""
-    skip_rows: int | None = Field(default=None, ge=0)
+    skip_rows: int | None = None
     """Lines above the header. By default a title is found and skipped."""
-    trailer: Trailer | None = None
+    trailer: "Trailer | None" = None
     """A control record at the end of each file."""
     unchanged: str | None = None
     """In a keyed feed, the marker that means "keep this column's old value"."""
-
-    @field_validator("delimiter")
-    @classmethod
-    def _one_character(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        text = {"tab": "\t", "\\t": "\t"}.get(text, text)
-        if len(text.encode()) != 1 or text in '"\r\n':
-            raise ValueError("a delimiter is one ASCII character, or the word `tab`")
-        return text
-
-    @field_validator("date_format")
-    @classmethod
-    def _whole_date(cls, text: str | None) -> str | None:
-        if text is not None:
-            date_format_parts(text)
-        return text
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "a".encode(name)  # refuses codecs such as base64, which do not make text
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"`{name}` is not an encoding; try cp1252 or utf-16") from None
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"`{name}` is not a time zone such as Europe/Oslo") from None
-        return name

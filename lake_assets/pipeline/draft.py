@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
-from lake_assets.config.reading import ReadSettings
+from lake_assets.config.read_options import ReadOptions
 from lake_assets.config.scaffold import write_schemas
 from lake_assets.errors import ConfigError, ServiceError, Unreadable
 from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
@@ -96,7 +96,7 @@ def add_feed(project: Project, feed: str, sample_path: Path, source: Mapping[str
 
 def _read(path: Path, source: Mapping[str, str]) -> _Sample:
     try:
-        settings = ReadSettings.model_validate(source)
+        settings = ReadOptions.model_validate(source)
     except ValidationError as error:
         found = error.errors()[0]
         option = str(found["loc"][0]).replace("_", "-")

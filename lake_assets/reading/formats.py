@@ -4,10 +4,10 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from lake_assets.config.reading import Trailer
 from lake_assets.errors import Unreadable
 from lake_assets.reading import delimited, json_rows, limits, parquet, records, streams, workbook
 from lake_assets.reading.chunk import Chunk, draining
@@ -16,6 +16,9 @@ from lake_assets.reading.header import Naming
 from lake_assets.reading.lane import one_ahead
 from lake_assets.reading.model import Expectation, Input, Layout, RawFile
 from lake_assets.reading.trailer import cut_trailer, trailer_frame
+
+if TYPE_CHECKING:
+    from lake_assets.config.read_options import Trailer
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _HEAD_BYTES = 4096
@@ -116,7 +119,7 @@ class Formats:
 
 
 def delimited_chunks(
-    pieces: Iterator[bytes], dialect: Dialect, trailer: Trailer | None, line: int
+    pieces: Iterator[bytes], dialect: Dialect, trailer: "Trailer | None", line: int
 ) -> Iterator[Chunk]:
     def parse(block: records.Block) -> Chunk:
         nonlocal line

@@ -1,22 +1,25 @@
 """The control record at the end of a delimited file."""
 
 import re
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from lake_assets.config.reading import Trailer
 from lake_assets.errors import Unreadable
 from lake_assets.reading import records
 
+if TYPE_CHECKING:
+    from lake_assets.config.read_options import Trailer
 
-def cut_trailer(data: bytes, trailer: Trailer) -> tuple[bytes, str]:
+
+def cut_trailer(data: bytes, trailer: "Trailer") -> tuple[bytes, str]:
     """The end of a file without its trailer, and the trailer."""
     data = data.rstrip(b"\r\n \x1a")
     start = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
     return data[:start], checked(data[start:].decode(errors="replace"), trailer)
 
 
-def checked(line: str, trailer: Trailer) -> str:
+def checked(line: str, trailer: "Trailer") -> str:
     if not (re.search(trailer.match, line) or re.search(trailer.match, line.replace('"', ""))):
         raise Unreadable(
             "its last line does not match source.trailer, so the file may have been cut short"
@@ -24,12 +27,12 @@ def checked(line: str, trailer: Trailer) -> str:
     return line
 
 
-def trailer_frame(line: str, delimiter: str, trailer: Trailer) -> pl.DataFrame:
+def trailer_frame(line: str, delimiter: str, trailer: "Trailer") -> pl.DataFrame:
     fields = next(records.split(line, delimiter), ([], 0))[0]
     return trailer_row([records.unquoted(field) for field in fields], trailer)
 
 
-def trailer_row(cells: list[str], trailer: Trailer) -> pl.DataFrame:
+def trailer_row(cells: list[str], trailer: "Trailer") -> pl.DataFrame:
     wanted = len(trailer.columns)
     if len(cells) < wanted or any(cells[wanted:]):
         raise Unreadable(

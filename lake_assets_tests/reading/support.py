@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lake_assets.config.reading import ReadSettings
+from lake_assets.config.read_options import ReadOptions
 from lake_assets.reading.model import Expectation, Input, RawFile, Reading
 from lake_assets.reading.scan import scan
 
@@ -16,7 +16,7 @@ def raw(content, name="file.csv"):
 
 
 def source(content, name="file.csv", id=1, positions=(), partitions=None, **settings):
-    return Input(id, (raw(content, name),), ReadSettings(**settings), positions, partitions or {})
+    return Input(id, (raw(content, name),), ReadOptions(**settings), positions, partitions or {})
 
 
 @dataclass

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from lake_assets.config.reading import ReadSettings
+from lake_assets.config.read_options import ReadOptions
 from lake_assets.reading import evidence, limits
 from lake_assets_tests.reading.support import read, read_all, refusal, source
 
@@ -193,7 +193,7 @@ def test_a_date_format_can_be_all_digits_or_carry_a_clock():
 @pytest.mark.parametrize("text", ["dd/MM", "%Q/%m/%Y", "qq-MM-yyyy"])
 def test_a_wrong_date_format_is_a_configuration_error(text):
     with pytest.raises(ValueError, match="date format"):
-        ReadSettings(date_format=text)
+        ReadOptions(date_format=text)
 
 
 def test_local_times_take_the_zone():

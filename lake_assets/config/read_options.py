@@ -1,0 +1,79 @@
+"""The reading settings as people write them, and what makes them valid."""
+
+import codecs
+import re
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, field_validator
+
+from lake_assets.config.base import ColumnNames, Settings, Texts
+from lake_assets.config.reading import ReadSettings, date_format_parts
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression: {error}") from None
+    return text
+
+
+Regex = Annotated[str, AfterValidator(_regex)]
+
+
+class Trailer(Settings):
+    """A control record at the end of a file. Rules see it as the reference `trailer`."""
+
+    match: Regex
+    """A regular expression that finds the record."""
+    columns: ColumnNames
+    """Names for its fields, in order."""
+
+
+class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
+    # A subclass loses what is added here to a field that has a plain default in the dataclass.
+    null_values: Texts = ()
+    trailer: Trailer | None = None
+
+    @field_validator("skip_rows")
+    @classmethod
+    def _not_negative(cls, count: int | None) -> int | None:
+        if count is not None and count < 0:
+            raise ValueError("this is a number of lines, so 0 or more")
+        return count
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        text = {"tab": "\t", "\\t": "\t"}.get(text, text)
+        if len(text.encode()) != 1 or text in '"\r\n':
+            raise ValueError("a delimiter is one ASCII character, or the word `tab`")
+        return text
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, text: str | None) -> str | None:
+        if text is not None:
+            date_format_parts(text)
+        return text
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)  # refuses codecs such as base64, which do not make text
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"`{name}` is not an encoding; try cp1252 or utf-16") from None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"`{name}` is not a time zone such as Europe/Oslo") from None
+        return name
