@@ -1,6 +1,5 @@
 """The engine for one machine: Polars, on a few threads."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,11 +7,9 @@ from lake_assets.engines.block import Passes
 from lake_assets.engines.engine import Examination, Findings, Item, Result
 from lake_assets.engines.records import Recipe
 from lake_assets.quality.plan import Reference
+from lake_assets.reading.lane import WORKERS
 from lake_assets.reading.model import Input
 from lake_assets.reading.scan import scan
-
-# Polars spreads each task over the cores; a few at once fill its gaps, and each costs memory.
-TASKS_AT_ONCE = min(4, os.cpu_count() or 1)
 
 
 class LocalEngine:
@@ -27,5 +24,5 @@ class LocalEngine:
         return exam
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        with ThreadPoolExecutor(TASKS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(WORKERS) as pool:
             return list(pool.map(task, items))

@@ -10,7 +10,8 @@ from lake_assets.errors import Unreadable
 
 Item = TypeVar("Item")
 T = TypeVar("T")
-WORKERS = max(2, min(4, os.cpu_count() or 1))
+# One more than the cores, since a worker also waits for the disk or the bucket.
+WORKERS = min(4, (os.cpu_count() or 1) + 1)
 
 
 def one_ahead(task: Callable[[Item], T], items: Iterable[Item]) -> Generator[T]:
