@@ -65,15 +65,20 @@ class Project:
     def drop(self, source: Path, name: str) -> None:
         if source.is_dir():
             shutil.copytree(source, self.landing() / name, copy_function=os.link)
-        else:
-            os.link(source, self.landing() / name)
+            return
+        os.link(source, self.landing() / name)
+        with source.open("rb") as file:  # into the page cache, whatever its size
+            while file.read(1 << 20):
+                pass
 
     def drop_rows(self, frame: pl.DataFrame, name: str) -> None:
         data.write_csv(frame, self.root / name)
         (self.root / name).rename(self.landing() / name)
 
-    def lake(self, *arguments: object) -> Timing:
-        return timed([LAKE, *arguments], self.root, self.environment)
+    def lake(self, *arguments: object, megabytes: int | None = None) -> Timing:
+        """Past `megabytes` of private memory, an allocation fails."""
+        cap = ["prlimit", f"--data={megabytes * 10**6}"] if megabytes else []
+        return timed([*cap, LAKE, *arguments], self.root, self.environment)
 
     def probe(self, what: str) -> Timing:
         command = [sys.executable, "-m", "benchmarks.probe", what, self.root]

@@ -14,6 +14,7 @@ from benchmarks.harness import LAKE, Bench, Project, Row, against
 from benchmarks.outputs import Expected, upserted
 from benchmarks.timing import ENVIRONMENT, Failed, Timing
 
+MEMORY_CAP = 4000
 SAME_COST = 1.25
 """How much slower a run may be and still count as costing the same."""
 
@@ -21,7 +22,7 @@ SAME_COST = 1.25
 def load_and_change(bench: Bench, rows: int, recent: int) -> list[Timing]:
     project = bench.project(data.KEYED_FEED)
     project.drop(data.orders_csv(rows), "1.csv")
-    timings = [project.lake("run")]
+    timings = [project.lake("run", megabytes=MEMORY_CAP)]
     for seed, warehouse in ((1, "none"), (2, "duckdb")):
         project.configure(warehouse=warehouse)
         project.lake("run")  # fills the warehouse, once there is one
@@ -38,7 +39,8 @@ def many_rows(bench: Bench) -> list[Row]:
     rows, recent = bench.size(5_000_000), bench.size(50_000)
     small, large = (load_and_change(bench, size, recent) for size in (rows, rows * 10))
     works = ["Load", f"Change the newest {recent:,} keys in Delta", "The same, on into DuckDB"]
-    table = [against(f"Peak memory, loading {rows * 10:,} rows", large[0].megabytes, " MB", 4000)]
+    capped = f"Peak memory, loading {rows * 10:,} rows under a cap"
+    table = [against(capped, large[0].megabytes, " MB", MEMORY_CAP)]
     for work, limit, one, ten in zip(works, (12, 2, 2), small, large, strict=True):
         times = f"{ten.seconds:.1f} s at {rows * 10:,} rows against {one.seconds:.1f} s at {rows:,}"
         table.append(against(f"{work}: {times}", ten.seconds / one.seconds, "x", limit))

@@ -140,6 +140,32 @@ def test_a_plain_check_imports_no_heavy_library(tmp_path):
 import sys
 from lake_assets.checking import check
 assert check({str(tmp_path / "a.csv")!r}, "Rules = [ IsPrimaryKey id, ColumnLength name = 1 ]")
-print(sorted({{"dagster", "duckdb", "sqlglot", "pandas", "pyarrow"}} & set(sys.modules)))
+print(sorted({{"dagster", "duckdb", "sqlglot", "pandas", "pyarrow", "pydantic"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("blank", ['""', " ", "\u00a0"])
+@pytest.mark.parametrize(("usual", "share"), [("7", 0.75), ("2024-01-02", 0.75), ("word", 1.0)])
+def test_a_blank_cell_is_missing_among_numbers_and_dates_only(tmp_path, blank, usual, share):
+    (path := tmp_path / "a.csv").write_text(f"id,v\n1,{usual}\n2,{blank}\n3,{usual}\n4,{usual}\n")
+    [result] = check(path, 'Rules = [ IsComplete "v" ]').results
+    assert result.metrics == {"Column.v.Completeness": share}
+
+
+def test_completeness_needs_no_date_order_and_row_outcomes_stay_typed(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,day\n1,03/04/2024\n2,\n")
+    result = check(path, 'Rules = [ IsComplete "day" ]')
+    assert result.results[0].failed_rows == 1
+    assert result.row_outcomes()["DataQualityEvaluationResult"].to_list() == ["Passed", "Failed"]
+    assert check(path, 'Rules = [ IsComplete "id" ]').row_outcomes()["id"].to_list() == [1, 2]
+    starred = 'IsComplete "id", CustomSql "select max(id + 1) from (select * from primary)" = 3'
+    assert check(path, f"Rules = [ {starred} ]", date_format="dd/MM/yyyy").passed
+
+
+def test_parquet_columns_that_no_rule_reads(tmp_path):
+    frame = pl.DataFrame({"id": [1, 2], "tags": [["a"], None], "at": [1.5, None]})
+    frame.write_parquet(path := tmp_path / "a.parquet")
+    result = check(path, 'Rules = [ Completeness "tags" = 0.5, ColumnValues "id" > 0 ]')
+    assert result.passed
+    assert result.row_outcomes().select("id", "tags").rows() == [(1, ["a"]), (2, None)]

@@ -157,7 +157,7 @@ def parse(text: pl.Series, kind: str, mark: str) -> pl.Series:
 def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
     """As `parse`, many times faster; NULL also for all but the plainest spellings."""
     text, dtype = pl.col(cells.name), to_polars(kind)
-    if len(cells) >= limits.MANY_CELLS and _all_plain(cells, kind, mark):
+    if len(cells) >= limits.MANY_CELLS and not long and _all_plain(cells, kind, mark):
         return text.cast(dtype, strict=False)
     if kind in types.INTEGER_DIGITS:
         # Of what casts, only a plus or a leading zero sorts outside these ranges.

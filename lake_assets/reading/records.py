@@ -13,7 +13,7 @@ from lake_assets.reading import limits
 
 BLANK = b"\r\n\t \x1a"
 _SOMETHING = re.compile(b"[^" + BLANK + b"]")
-_QUOTE_RUN = re.compile(rb'"+')
+_ODD_RUN_OF_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
 
 
 class RecordTooLong(Unreadable):
@@ -33,11 +33,10 @@ def _quote_marks(data: bytes, end: int, delimiter: str) -> list[int]:
         start = max(0, end - window)
         while start and data[start - 1] == ord('"'):
             start = max(0, start - window)
-        for run in reversed(list(_QUOTE_RUN.finditer(data, start, end))):
-            if (run.end() - run.start()) % 2:
-                marks.append(run.start())
-                if run.start() and data[run.start() - 1] not in starters:
-                    return marks[::-1]
+        for run in reversed(list(_ODD_RUN_OF_QUOTES.finditer(data, start, end))):
+            marks.append(run.start())
+            if run.start() and data[run.start() - 1] not in starters:
+                return marks[::-1]
         end, window = start, min(window * 8, limits.MEGABYTE)
     return [0, *reversed(marks)]
 

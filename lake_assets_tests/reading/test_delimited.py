@@ -8,7 +8,8 @@ import pytest
 
 from lake_assets.reading import delimited, limits, records
 from lake_assets.reading.dialect import Dialect
-from lake_assets_tests.reading.support import read, refusal
+from lake_assets.reading.scan import local_input
+from lake_assets_tests.reading.support import read, read_all, refusal
 
 CLEAN = "order_id,name,amount,day\n" + "1,Ann,12.5,2024-01-25\n2,Bo,3,2024-02-01\n" * 5
 ROWS = [(1, "Ann", 12.5, date(2024, 1, 25)), (2, "Bo", 3.0, date(2024, 2, 1))] * 5
@@ -279,3 +280,15 @@ def test_what_tells_a_title_above_text(above, options):
 def test_a_title_above_codes_and_a_header_above_commas():
     assert read("Parts\nsku,name\nA-1,bolt\nA-2,nut\n").rows == [("A-1", "bolt"), ("A-2", "nut")]
     assert read("name\n" + PEOPLE, delimiter="|")["name"] == PEOPLE.splitlines()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_file_on_disk_is_cut_as_one_in_memory_is(line_end, tiny_blocks, tmp_path):
+    chance = random.Random(line_end)
+    for _ in range(5):
+        notes = [chance.choice(["a", "b" * 150, '"x\ny"', '"say ""z""\n"', ""]) for _ in range(40)]
+        text = line_end.join(["id,note", *(f"{n},{note}" for n, note in enumerate(notes))])
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        on_disk, in_memory = read_all([local_input(tmp_path / "a.csv")])[1], read(text)
+        assert on_disk["id"] == list(range(40))
+        assert on_disk.frame.equals(in_memory.frame)

@@ -250,3 +250,20 @@ def test_types_do_not_depend_on_blocks_or_neighbours(monkeypatch):
             for other in (together[id], in_blocks[id]):
                 assert other.reading == result.reading, texts[id]
                 assert other.frame.equals(result.frame), texts[id]
+
+
+@pytest.mark.parametrize("usual", ["12", "12.5"])
+def test_judging_a_column_as_a_whole_changes_nothing(usual, tiny_blocks, monkeypatch):
+    chance = random.Random(usual)
+    cells = ["007", "-07.5", "+4", "5.", ".5", "-.5", "1e3", "1E400", "1e-400", "NaN", "-inf", "-0"]
+    cells += ["0.10000000000000001", "9007199254740993", "9" * 19, " 1", "1\n", "1.234", "0", "0.5"]
+    cells += ["".join(chance.choices("0019.-+e", k=chance.randint(1, 4))) for _ in range(25)]
+    for cell in cells:
+        # At each place in a block of its own, so that only the quick casts could vouch for it.
+        text = table([usual] * chance.randrange(30, 45) + [cell] + [usual] * chance.randrange(2))
+        one_by_one = read(text)
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, "MANY_CELLS", 1)
+            as_a_whole = read(text)
+        assert as_a_whole.reading == one_by_one.reading, cell
+        assert as_a_whole.frame.equals(one_by_one.frame), cell
