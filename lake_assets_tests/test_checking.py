@@ -140,7 +140,8 @@ def test_a_plain_check_imports_no_heavy_library(tmp_path):
 import sys
 from lake_assets.checking import check
 assert check({str(tmp_path / "a.csv")!r}, "Rules = [ IsPrimaryKey id, ColumnLength name = 1 ]")
-print(sorted({{"dagster", "duckdb", "sqlglot", "pandas", "pyarrow", "pydantic"}} & set(sys.modules)))
+heavy = {{"dagster", "duckdb", "sqlglot", "pandas", "pyarrow", "pydantic"}}
+print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
