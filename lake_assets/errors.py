@@ -47,6 +47,11 @@ def where_raised(error: BaseException) -> str:
     return f"{type(error).__name__} at {Path(own[-1].filename).name}:{own[-1].lineno}"
 
 
+def first_line(error: BaseException) -> str:
+    """Only for an error whose text cannot quote data."""
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, naming the nearest choice; empty when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

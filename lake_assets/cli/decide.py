@@ -48,11 +48,6 @@ def _decide(
         session.say()
     else:
         session.say(f"{feed} has nothing to {proposal.action}.")
-    if proposal.action == "rebuild" and lane.state.purged_at:
-        from lake_assets.defs.forgetting import forget_local_runs
-
-        with without_data_in_errors(lane):
-            forget_local_runs(lane)
     if not then_run:
         from lake_assets.pipeline.status import feed_status
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.session import Session
 from lake_assets.defs.connectors import through_resources
-from lake_assets.defs.home import dagster_home
 from lake_assets.engines.spark.session import stop_session
 from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline.arrival import Arrival
@@ -26,7 +25,7 @@ def load(
     try:
         for wave in in_waves(list(work)):
             outlines = [outline_of(project, lane.feed) for lane in wave]
-            recorder.begin(dagster_home(project), outlines)
+            recorder.begin(project, outlines)
             for lane, outline in zip(wave, outlines, strict=True):
                 with session.progress(f"Loading {lane.name}"):
                     errors = _take_steps(lane, outline, work[lane], recorder)

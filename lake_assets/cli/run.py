@@ -62,6 +62,8 @@ def run_lanes(
             before[lane.name] = lane.state.head
             if (arrivals := work_for(lane)) is not None:
                 work[lane] = arrivals
+        with stops_only(lane, overview):
+            _erase_history(lane)
     if work:
         from lake_assets.cli.loading import load
 
@@ -81,6 +83,18 @@ def run_lanes(
         overview.errors += [(lane.name, failure) for lane in work]
     overview.print(session, dict(listed))
     return overview.error_code or int(overview.holds_something)
+
+
+def _erase_history(lane: "Lane") -> None:
+    """After a mask has changed. Dagster is imported only until that has been done."""
+    from lake_assets.defs.home import dagster_home, remembers_old_values
+
+    if lane.state.purged_at:
+        home = str(dagster_home(lane.services.project))
+        if remembers_old_values(lane, home):
+            from lake_assets.defs.forgetting import forget_local_runs
+
+            forget_local_runs(lane, home)
 
 
 def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
@@ -119,6 +133,8 @@ def maintain(session: Session, feeds: tuple[str, ...]) -> None:
     (lanes, overview), reports = _chosen(session, feeds), {}
     for lane in lanes:
         with stops_only(lane, overview):
+            with stops_only(lane, overview):
+                _erase_history(lane)
             with session.progress(f"Maintaining {lane.name}"):
                 reports[lane.name] = report = housekeeping.maintain(lane)
             overview.errors += [(lane.name, DataError(fault)) for fault in report.faults]

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 from lake_assets.config.loading import Project
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.records import digest
 from lake_assets.services.disk import disk_errors
 
 SETTINGS = """\
@@ -34,3 +36,12 @@ def dagster_home(project: Project) -> Path:
             draft.write_text(SETTINGS)
             draft.replace(home / "dagster.yaml")
     return home
+
+
+def erasure_note(home: str) -> str:
+    """Names the note of the last change of mask that this home's history was erased for."""
+    return f"dagster.{digest(home)}"
+
+
+def remembers_old_values(lane: Lane, home: str) -> bool:
+    return int(lane.notes.get(erasure_note(home), 0)) < lane.state.purged_at

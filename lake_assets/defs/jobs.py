@@ -78,7 +78,9 @@ def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     services, faults = lake.services(), []
     for feed in services.project.feeds()[0]:
         try:
-            forget_runs(context.instance, lane := Lane(feed, services))
+            forget_runs(
+                context.instance, lane := Lane(feed, services), context.instance.root_directory
+            )
             report = maintain(lane)
             context.log.info(f"{feed.name}: {asdict(report)}")
             faults += report.faults

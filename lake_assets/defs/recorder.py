@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import sqlalchemy
 
+from lake_assets.errors import first_line
 from lake_assets.tuning import tuned
 
 _COLOURING = ("pygments", "rich")
@@ -60,4 +61,4 @@ if __name__ == "__main__":
         try:
             record_runs()
         except Exception as error:
-            sys.exit(str(error).partition("\n")[0] or type(error).__name__)
+            sys.exit(first_line(error))

@@ -18,15 +18,18 @@ def one_ahead(task: Callable[[Item], T], items: Iterable[Item]) -> Generator[T]:
     """As `map`, but on a thread, while this one fetches the next item and uses the last result."""
     with ThreadPoolExecutor(1, "lake-parse") as pool:
         running: deque[Future[T]] = deque()
-        try:
-            for item in items:
-                running.append(pool.submit(task, item))
-                if len(running) > 1:
-                    yield running.popleft().result()
-        except Unreadable:
-            for earlier in running:  # a fault further up the file is the one to tell
-                earlier.result()
-            raise
+        coming = iter(items)
+        while True:
+            try:
+                running.append(pool.submit(task, next(coming)))
+            except StopIteration:
+                break
+            except Unreadable:
+                for earlier in running:  # a fault further up the file is the one to tell
+                    earlier.result()
+                raise
+            if len(running) > 1:
+                yield running.popleft().result()
         while running:
             yield running.popleft().result()
 

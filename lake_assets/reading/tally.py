@@ -39,6 +39,8 @@ class Tally:
             self.unreadable = str(error)
 
     def reading(self, source: Input, plans: Mapping[str, Plan], rules: Rules) -> Reading:
+        if self.rows and not plans:
+            return Reading(unreadable="none of its records is a valid JSON object with a field")
         try:
             trailer = self._typed_trailer(source, rules) if self.trailers else None
         except Unreadable as error:

@@ -5,7 +5,9 @@ import time
 
 import dagster as dg
 import pytest
+from filelock import FileLock
 
+from lake_assets.cli import recorder
 from lake_assets.pipeline.lease import lease
 
 FEED = 'load: upsert\nkey: id\nrules: Rules = [ ColumnValues "n" > 0 ]'
@@ -108,3 +110,22 @@ def test_a_file_in_the_project_cannot_stand_in_for_a_library(box, monkeypatch):
     monkeypatch.chdir(box.root)
     box.lake("run")
     assert [status for status, _ in history(box)] == ["SUCCESS"]
+
+
+def test_rows_load_though_dagsters_folder_cannot_be_made(box):
+    box.feed("f")
+    box.drop("f/1.csv", "id\n1\n")
+    (box.root / ".lake").mkdir()
+    (box.root / ".lake/dagster").touch()
+    assert ".lake/dagster" in box.lake("run", code=3).output
+    assert box.rows("f", "id") == [(1,)]
+
+
+def test_the_command_does_not_wait_for_dagster_for_ever(box, monkeypatch):
+    monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(recorder, "SECONDS_A_STEP", 0)
+    box.feed("f")
+    box.drop("f/1.csv", "id\n1\n")
+    with FileLock(box.root / ".lake/dagster/opening.lock"):
+        assert "hung" in box.lake("run", code=3).output
+    assert box.rows("f", "id") == [(1,)]

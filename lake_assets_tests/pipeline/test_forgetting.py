@@ -69,7 +69,7 @@ def test_rebuild_erases_the_feeds_earlier_runs(box):
 def test_the_maintain_job_erases_them_in_its_own_instance_but_spares_a_users_runs(box):
     def run(job, **options):
         mine = dg.Definitions(
-            [dg.asset(lambda: None, name="mine")], jobs=[dg.define_asset_job("all")]
+            [dg.asset(lambda: None, key=["warehouse", "mine"])], jobs=[dg.define_asset_job("all")]
         )
         definitions = dg.Definitions.merge(build_definitions(box.root), mine)
         job = definitions.resolve_job_def(job)
@@ -84,3 +84,16 @@ def test_the_maintain_job_erases_them_in_its_own_instance_but_spares_a_users_run
         kept |= {run("maintain"), run("load_f"), run("maintain")}
         assert {run.run_id for run in instance.get_runs()} == kept
         assert instance.get_latest_materialization_event(dg.AssetKey(["crawled", "f"]))
+
+
+def test_damaged_dagster_storage_delays_only_its_own_erasure(box):
+    load_in_clear(box, lambda: box.lake("run", code=None))
+    settings = box.root / ".lake/dagster/dagster.yaml"
+    sound = settings.read_text()
+    settings.write_text("telemetry: {enabled: false}\nno_such_key: 1")
+    box.feed("f", FEED + MASKS)
+    assert "may still show the old values" in box.lake("rebuild", "f", "--yes", code=3).output
+    assert not [path for path in box.files_holding(LOGIN) if path.startswith("lake/delta")]
+    settings.write_text(sound)
+    box.lake("run", code=1)
+    assert box.files_holding(*PLANTED) == ["lake/alerts.jsonl"]

@@ -292,3 +292,9 @@ def test_a_file_on_disk_is_cut_as_one_in_memory_is(line_end, tiny_blocks, tmp_pa
         on_disk, in_memory = read_all([local_input(tmp_path / "a.csv")])[1], read(text)
         assert on_disk["id"] == list(range(40))
         assert on_disk.frame.equals(in_memory.frame)
+
+
+@pytest.mark.parametrize("first", [40, 75, 99])
+def test_of_faults_in_many_blocks_the_first_is_told(first, tiny_blocks):
+    rows = [b"%d,%s\n" % (line, b"Zo\xeb" if line >= first else b"Zoe") for line in range(2, 200)]
+    assert refusal(b"id,name\n" + b"".join(rows)).startswith(f"line {first} has bytes")

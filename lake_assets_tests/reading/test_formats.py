@@ -277,3 +277,8 @@ def test_blocks_have_the_promised_types(either_path):
         ("#problem", pl.String),
         ("_unchanged", pl.List(pl.String)),
     ]
+
+
+@pytest.mark.parametrize("text", ['{"a":1,,}\n', "{}\n{}\n"])
+def test_json_lines_without_any_field_are_not_called_empty(text, either_path):
+    assert "valid JSON object" in refusal(text, "a.jsonl")
