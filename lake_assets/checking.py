@@ -20,6 +20,7 @@ from lake_assets.quality.sources import local_files
 from lake_assets.reading.convert import convert
 from lake_assets.reading.frames import as_polars
 from lake_assets.reading.header import normalised_names
+from lake_assets.reading.lane import CORES
 from lake_assets.reading.model import Expectation, Input, Layout
 from lake_assets.reading.native import to_lake_types
 from lake_assets.reading.scan import local_input, read_frame, scan
@@ -227,7 +228,7 @@ class _File:
 
     def measure(self, references: Mapping[str, Reference]) -> Measured:
         try:
-            scanned = scan([self._input], Expectation(), self._prepare, self._needed)
+            scanned = scan([self._input], Expectation(), self._prepare, self._needed, CORES)
         except _NeedsTypes as more:
             self._also_needed.update(more.args)
             return self.measure(references)

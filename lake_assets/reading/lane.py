@@ -10,8 +10,9 @@ from lake_assets.errors import Unreadable
 
 Item = TypeVar("Item")
 T = TypeVar("T")
-# One more than the cores, since a worker also waits for the disk or the bucket.
-WORKERS = min(4, (os.cpu_count() or 1) + 1)
+CORES = min(4, os.cpu_count() or 1)
+WORKERS = min(4, CORES + 1)
+"""For work that also waits for a disk or a bucket."""
 
 
 def one_ahead(task: Callable[[Item], T], items: Iterable[Item]) -> Generator[T]:
@@ -37,12 +38,12 @@ def one_ahead(task: Callable[[Item], T], items: Iterable[Item]) -> Generator[T]:
 class Lane:
     """Makes the reader wait when enough blocks are in memory, and fail when a task has failed."""
 
-    def __init__(self, pool: ThreadPoolExecutor) -> None:
-        self._pool = pool
+    def __init__(self, pool: ThreadPoolExecutor, workers: int = WORKERS) -> None:
+        self._pool, self._workers = pool, workers
         self._running: deque[Future[Any]] = deque()
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
-        while len(self._running) >= WORKERS:
+        while len(self._running) >= self._workers:
             self._running.popleft().result()
         self._running.append(self._pool.submit(task))
         return self._running[-1]

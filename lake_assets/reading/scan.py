@@ -27,6 +27,7 @@ def scan(
     expectation: Expectation,
     prepare: Callable[[Mapping[str, str]], BlockWork[T]],
     needed: Callable[[str], bool] | None = None,
+    workers: int = WORKERS,
 ) -> Scan[T]:
     """Every readable input ends in exactly one group.
 
@@ -38,8 +39,8 @@ def scan(
         return Rules(expectation, source.settings, needed)
 
     formats, readings, groups = Formats(expectation), {}, []
-    with ThreadPoolExecutor(WORKERS, "lake-block") as pool:
-        lane = Lane(pool)
+    with ThreadPoolExecutor(workers, "lake-block") as pool:
+        lane = Lane(pool, workers)
         small = SmallInputs(formats, rules_for, prepare, lane)
         for source in inputs:
             if not small.take(source):
