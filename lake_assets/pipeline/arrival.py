@@ -112,7 +112,8 @@ def group_folders(
         waits = True
     job_output = wanted(lane, apart, [file for file in files if "part-" in file.name])
     if waits is False or not (closed or waits or any(job_output)):
-        files = files if known_too else _changed(lane, apart, files)
+        if not (known_too or lane.feed.archive):  # a known file may be due to move there
+            files = _changed(lane, apart, files)
         return Listing([Arrival(*file, apart) for file in wanted(lane, apart, files)], [])
     candidates = list(wanted(lane, apart, files))
     taken_singly = {dirname(d.file) for d in known if d.apart == apart and not d.parts}

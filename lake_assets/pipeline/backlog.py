@@ -26,7 +26,7 @@ def has_work(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> bool
 def work_for(lane: Lane) -> Sequence[Arrival] | None:
     """The files that a run need look at; None if it would do nothing. Raises what would stop it."""
     require_same_meaning(lane.feed, lane.state)
-    arrivals = worth_a_look(lane, list_source(lane, bool(lane.feed.archive)).arrivals)
+    arrivals = worth_a_look(lane, list_source(lane, known_too=False).arrivals)
     return arrivals if has_work(lane, arrivals) else None
 
 

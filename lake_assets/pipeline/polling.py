@@ -89,7 +89,7 @@ def _next_stretch(lane: Lane, apart: bool, after: str) -> tuple[list[Arrival], s
         files += takewhile(lambda file: dirname(file.name) == folder, listing)
         resume = files[-1].name
     files += chain.from_iterable(markers.values())
-    found = group_folders(lane, apart, files, bool(lane.feed.archive))
+    found = group_folders(lane, apart, files, known_too=False)
     return worth_a_look(lane, found.arrivals), resume
 
 

@@ -29,7 +29,7 @@ def ingest(lane: Lane, settle: float = 0, arrivals: Sequence[Arrival] | None = N
     with _reported(lane, "run_failed"):
         known, start = len(lane.state.deliveries), lane.state.head
         if arrivals is None:
-            arrivals = list_source(lane, bool(lane.feed.archive)).arrivals
+            arrivals = list_source(lane, known_too=False).arrivals
         curate(lane, arrivals, settle)
         archive(lane, arrivals)
         changed = lane.log.changed_since(start)
