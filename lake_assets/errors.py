@@ -1,6 +1,7 @@
 """Failures that a user can act on. Their text is printed, so it never quotes personal data."""
 
 import difflib
+import logging
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -45,6 +46,12 @@ def where_raised(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if "lake_assets" in frame.filename] or frames
     return f"{type(error).__name__} at {Path(own[-1].filename).name}:{own[-1].lineno}"
+
+
+def log_stack(error: BaseException) -> None:
+    """Logs an error's stack frames, which hold no data, without its text."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("lake_assets").error("%s was raised at:\n%s", type(error).__name__, frames)
 
 
 def first_line(error: BaseException) -> str:

@@ -15,13 +15,19 @@ from click.testing import CliRunner
 
 from lake_assets.cli import main
 from lake_assets.config.loading import Project
-from lake_assets.pipeline import steps
-from lake_assets.pipeline.announce import announce
 from lake_assets.pipeline.decide import carry_out
 from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.run import run_feed
+from lake_assets.pipeline.steps import run_step
 from lake_assets.services.connect import Services
 
 _ticks = itertools.count()
+
+
+def step(lane, name):
+    """One step of a run, which raises its failure."""
+    if failure := run_step(lane, name).failure:
+        raise failure
 
 
 class Sandbox:
@@ -72,10 +78,11 @@ class Sandbox:
         return subprocess.Popen(command, cwd=self.root, **pipes | options)
 
     def catch_up(self, name):
-        """The steps of a run without Dagster around them, which is ten times quicker."""
+        """One feed's part of `lake run`. It raises a failure, and gives the deliveries by name."""
         lane = self.lane(name)
-        for step in (steps.ingest, steps.update_delta, steps.update_warehouse, announce):
-            step(lane)
+        for error in run_feed(lane)[1]:
+            if error.exit_code > 1:
+                raise error
         return {delivery.file: delivery for delivery in lane.state.deliveries.values()}
 
     def decide(self, name, propose, *arguments):

@@ -26,6 +26,7 @@ _MODULES = {
     "unload": "decide",
     "retry": "decide",
     "rebuild": "decide",
+    "recover": "recover",
     "check": "check",
     "query": "query",
     "schema": "schema",

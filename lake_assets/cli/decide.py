@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lake_assets.cli.overview import MOST_LISTED, Overview
-from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.run import run_lanes
 from lake_assets.cli.session import Session, pass_session
 
@@ -34,17 +33,19 @@ def _decide(
     then_run: bool = True,
 ) -> None:
     from lake_assets.pipeline.decide import carry_out
-    from lake_assets.pipeline.steps import without_data_in_errors
+    from lake_assets.pipeline.failures import without_data_in_errors
+    from lake_assets.pipeline.positions import check_positions
 
     lane = session.lane(feed)
     with without_data_in_errors(lane):
+        check_positions(lane)
         proposal = propose(lane)
-    if proposal.entry.deliveries or proposal.entry.rewrite:
+    if proposal.entry.deliveries or proposal.entry.rewrite or proposal.entry.shape:
         shown = proposal.lines[: 5 * MOST_LISTED]
         session.say("\n".join(shown + ["..."] * (len(shown) < len(proposal.lines))))
         session.confirm(f"{proposal.action.capitalize()}?", yes)
         with without_data_in_errors(lane):
-            carry_out(lane, proposal, _user(), reason)
+            carry_out(lane, proposal, user_name(), reason)
         session.say()
     else:
         session.say(f"{feed} has nothing to {proposal.action}.")
@@ -53,14 +54,13 @@ def _decide(
 
         session.emit({"feeds": {feed: feed_status(lane, lane.state)}})
         return
-    with Recorder() as recorder:
-        code = run_lanes(session, [lane], Overview(), recorder)
+    code = run_lanes(session, [session.lane(feed)], Overview())
     if proposal.afterword:
         session.say("\n".join(proposal.afterword))
     raise SystemExit(code)
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -148,8 +148,9 @@ def skip(session: Session, feed: str, before: str, reason: str | None, **_: bool
 
 @decision
 @click.argument("feed")
-@click.argument("file")
-def unload(session: Session, feed: str, file: str, **options: Any) -> None:
+@click.argument("file", required=False)
+@click.option("--missing", is_flag=True, help="Every delivery whose file is no longer to be found.")
+def unload(session: Session, feed: str, file: str | None, missing: bool, **options: Any) -> None:
     """Undo a loaded delivery, as if it had never come.
 
     \b
@@ -158,6 +159,8 @@ def unload(session: Session, feed: str, file: str, **options: Any) -> None:
     """
     from lake_assets.pipeline.decide import propose_unload
 
+    if missing == (file is not None):
+        raise click.UsageError("Give either FILE or --missing.")
     _decide(session, feed, lambda lane: propose_unload(lane, file), **options)
 
 
@@ -166,15 +169,25 @@ def unload(session: Session, feed: str, file: str, **options: Any) -> None:
 @click.option(
     "--tables", is_flag=True, help="Only Delta and the warehouse, from the curated files."
 )
-def rebuild(session: Session, feed: str, tables: bool, reason: str | None, yes: bool) -> None:
+@click.option(
+    "--keep-rows",
+    is_flag=True,
+    help="Read nothing again: an edit to how keys are parsed applies to later files only.",
+)
+def rebuild(
+    session: Session, feed: str, tables: bool, keep_rows: bool, reason: str | None, yes: bool
+) -> None:
     """Make the tables again from the raw files and the recorded decisions.
 
     \b
     Example:
       lake rebuild orders
     """
-    from lake_assets.pipeline.rebuild import propose_rebuild, propose_table_rebuild
+    from lake_assets.pipeline import rebuild as proposals
 
+    if tables and keep_rows:
+        raise click.UsageError("Give --tables or --keep-rows, not both.")
+    propose = proposals.propose_table_rebuild if tables else proposals.propose_rebuild
     # No row is lost by it, so a script need not confirm.
     yes = yes or not sys.stdin.isatty()
-    _decide(session, feed, propose_table_rebuild if tables else propose_rebuild, yes, reason)
+    _decide(session, feed, proposals.propose_keeping_rows if keep_rows else propose, yes, reason)

@@ -17,6 +17,10 @@ class Overview:
     feeds: dict[str, dict[str, Any]] = field(default_factory=dict)
     errors: list[tuple[str, LakeError]] = field(default_factory=list)
 
+    def add_error(self, feed: str, error: LakeError) -> None:
+        if (feed, str(error)) not in [(name, str(seen)) for name, seen in self.errors]:
+            self.errors.append((feed, error))
+
     @property
     def holds_something(self) -> bool:
         return any(d["state"] == "held" for feed in self.feeds.values() for d in feed["deliveries"])

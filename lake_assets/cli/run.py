@@ -1,6 +1,6 @@
 """`lake run` and `lake maintain`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import click
 
 from lake_assets.cli.overview import Overview
-from lake_assets.cli.recorder import Recorder
 from lake_assets.cli.session import Session, pass_session
 from lake_assets.errors import LakeError
 
@@ -27,10 +26,7 @@ def run(session: Session, feeds: tuple[str, ...], dry_run: bool) -> None:
     Example:
       lake run orders --dry-run
     """
-    if dry_run:
-        raise SystemExit(rehearse_lanes(session, *_chosen(session, feeds)))
-    with Recorder() as recorder:
-        raise SystemExit(run_lanes(session, *_chosen(session, feeds), recorder))
+    raise SystemExit((rehearse_lanes if dry_run else run_lanes)(session, *_chosen(session, feeds)))
 
 
 def _chosen(session: Session, feeds: tuple[str, ...]) -> tuple[list["Lane"], Overview]:
@@ -43,45 +39,44 @@ def stops_only(lane: "Lane", overview: Overview) -> Iterator[None]:
     try:
         yield
     except LakeError as error:
-        if (lane.name, str(error)) not in [(name, str(seen)) for name, seen in overview.errors]:
-            overview.errors.append((lane.name, error))
+        overview.add_error(lane.name, error)
 
 
-def run_lanes(
-    session: Session, lanes: Sequence["Lane"], overview: Overview, recorder: Recorder
-) -> int:
+def run_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
     """Returns the exit code."""
-    from lake_assets.pipeline.announce import announce
-    from lake_assets.pipeline.backlog import work_for
+    from lake_assets.engines.spark.session import stop_session
+    from lake_assets.pipeline.backlog import in_run_order
     from lake_assets.pipeline.freshness import alert_if_late
+    from lake_assets.pipeline.run import run_feed
     from lake_assets.pipeline.status import feed_status
+    from lake_assets.pipeline.vanished import alert_if_snapshot_vanished
 
-    before, work = {}, {}
+    before, waiting = {}, {}
     for lane in lanes:
         with stops_only(lane, overview):
-            before[lane.name] = lane.state.head
-            if (arrivals := work_for(lane)) is not None:
-                work[lane] = arrivals
+            lane.refresh()
+            before[lane] = lane.state.head
+    try:
+        for lane in in_run_order(list(before)):
+            with stops_only(lane, overview), session.progress(f"Loading {lane.name}"):
+                waiting[lane], errors = run_feed(lane)
+                for error in errors:
+                    overview.add_error(lane.name, error)
+    finally:
+        stop_session()
+    listed: dict[str, Collection[object]] = {}
+    for lane, head in before.items():
         with stops_only(lane, overview):
             _erase_history(lane)
-    if work:
-        from lake_assets.cli.loading import load
-
-        overview.errors += load(session, work, recorder)
-    listed = {}
-    for lane in (lane for lane in lanes if lane.name in before):
         with stops_only(lane, overview):
-            if lane in work:
-                lane.refresh()
-            listed[lane.name] = {d.id for d in lane.log.changed_since(before[lane.name])}
-            only = None if session.json else listed[lane.name]
-            overview.feeds[lane.name] = feed_status(lane, lane.state, only=only)
-            if lane in work:
-                announce(lane)
+            ids = {delivery.id for delivery in lane.log.changed_since(head)}
+            listed[lane.name] = {*ids, None}
+            only = None if session.json else ids
+            overview.feeds[lane.name] = feed_status(lane, lane.state, waiting.get(lane), only)
             alert_if_late(lane)
-    if failure := recorder.finish():
-        overview.errors += [(lane.name, failure) for lane in work]
-    overview.print(session, dict(listed))
+            if warning := alert_if_snapshot_vanished(lane):
+                session.warn(warning)
+    overview.print(session, listed)
     return overview.error_code or int(overview.holds_something)
 
 
@@ -100,8 +95,8 @@ def _erase_history(lane: "Lane") -> None:
 def rehearse_lanes(session: Session, lanes: Sequence["Lane"], overview: Overview) -> int:
     from lake_assets.pipeline.arrival import list_source
     from lake_assets.pipeline.curate import rehearse
+    from lake_assets.pipeline.failures import without_data_in_errors
     from lake_assets.pipeline.status import feed_status
-    from lake_assets.pipeline.steps import without_data_in_errors
 
     listed = {}
     for lane in lanes:

@@ -33,7 +33,8 @@ def status(session: Session, feed: str | None, everything: bool) -> None:
                 None if session.json or everything else list(lane.state.deliveries)[-MOST_LISTED:]
             )
             overview.feeds[lane.name] = feed_status(lane, lane.state, listing, last)
-            require_same_meaning(lane.feed, lane.state)
+            lane.log.check_mirror()
+            require_same_meaning(lane)
     overview.print(session, most=None if everything else MOST_LISTED)
     raise SystemExit(overview.error_code)
 

@@ -84,6 +84,10 @@ class Project:
             return str(self.local_folder)
         return self.locate(self.settings.storage)
 
+    def command(self, *words: str) -> str:
+        """Returns a `lake` command for this project, as it can be pasted."""
+        return shlex.join(["lake", *words, *(("--env", self.env) if self.env else ())])
+
     def locate(self, location: str) -> str:
         """An S3 URL as it is, or an absolute path."""
         if location.startswith("s3://"):

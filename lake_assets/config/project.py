@@ -9,7 +9,15 @@ from lake_assets.config.base import Mistake, OneOrMany, Settings, Texts, shortha
 from lake_assets.config.cron import is_cron
 
 Event = Literal[
-    "held", "drift", "quarantined", "duplicate", "late", "run_failed", "warehouse_failed", "loaded"
+    "held",
+    "drift",
+    "quarantined",
+    "duplicate",
+    "late",
+    "missing",
+    "run_failed",
+    "warehouse_failed",
+    "loaded",
 ]
 
 

@@ -1,12 +1,16 @@
 """A feed's five assets. None is partitioned: each catches up with the ledger."""
 
+from typing import cast
+
 import dagster as dg
 
 from lake_assets.config.loading import Feed, Project
 from lake_assets.defs.events import Events, events_of, known_failures
 from lake_assets.defs.resources import LakeResource
 from lake_assets.defs.specs import step_specs
-from lake_assets.views.outcomes import perform
+from lake_assets.pipeline.failures import without_data_in_errors
+from lake_assets.pipeline.steps import Step, run_step
+from lake_assets.views.outcomes import events_of_step
 from lake_assets.views.outline import outline_of
 from lake_assets.views.records import Outline
 
@@ -25,8 +29,14 @@ def _assets_of(outline: Outline, step: str) -> dg.AssetsDefinition:
     def run(context: dg.AssetExecutionContext, lake: LakeResource, settle: float = 0) -> Events:
         with known_failures():
             lane = lake.lane(outline.feed)
-        outcome = perform(step, lane, not context.selected_asset_keys, settle)
-        return events_of(context, outline.feed, outcome)
+        checks_only = not context.selected_asset_keys
+        result = run_step(lane, cast(Step, step), checks_only=checks_only, settle=settle)
+        for error in result.delayed:
+            context.log.error(f"{error} It will be tried again on the next run.")
+        with known_failures(), without_data_in_errors(lane):
+            if result.failure:
+                raise result.failure
+            return events_of(context, outline.feed, events_of_step(lane, result))
 
     def ingest(
         context: dg.AssetExecutionContext, config: IngestConfig, lake: LakeResource

@@ -1,26 +1,23 @@
 """A step's outcome, as Dagster's events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
 
 from lake_assets.errors import LakeError
-from lake_assets.views.records import Lineage, Made, Metadata, Outcome, Schema, Table
+from lake_assets.views.records import Lineage, Made, Metadata, Schema, Table, Verdict
 
 Events = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
 
 
-def events_of(context: dg.AssetExecutionContext, feed: str, outcome: Outcome) -> Events:
+def events_of(
+    context: dg.AssetExecutionContext, feed: str, events: Sequence[Made | Verdict]
+) -> Events:
     """Those that the run has selected."""
-    if outcome.unsent:
-        context.log.error(f"{outcome.unsent} It will be tried again on the next run.")
-    if outcome.failure:
-        with known_failures():
-            raise outcome.failure
     assets, checks = context.selected_asset_keys, context.selected_asset_check_keys
-    for event in outcome.events:
+    for event in events:
         key, metadata = dg.AssetKey([event.stage, feed]), _values(feed, event.metadata or {})
         if isinstance(event, Made):
             if key in assets:

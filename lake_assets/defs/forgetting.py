@@ -6,7 +6,6 @@ from datetime import datetime
 import dagster as dg
 
 from lake_assets.defs.home import erasure_note, remembers_old_values
-from lake_assets.defs.recording import open_instance
 from lake_assets.errors import ServiceError, first_line
 from lake_assets.pipeline.lane import Lane
 from lake_assets.views.links import DECISION_OPS
@@ -18,7 +17,7 @@ _PAGE = 1000
 
 def forget_local_runs(lane: Lane, home: str) -> None:
     try:
-        with open_instance(home) as instance:
+        with dg.DagsterInstance.from_config(home) as instance:
             forget_runs(instance, lane, home)
     except Exception as error:
         raise ServiceError(

@@ -11,9 +11,10 @@ from lake_assets.defs.forgetting import forget_runs
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline import decide
+from lake_assets.pipeline.failures import without_data_in_errors
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.maintain import maintain, sweep_unfinished
-from lake_assets.pipeline.steps import without_data_in_errors
+from lake_assets.pipeline.positions import check_positions
 from lake_assets.views.links import DECISION_OPS, as_shown
 
 
@@ -38,6 +39,7 @@ def _decide(
     propose: Callable[[Lane], decide.Proposal],
 ) -> None:
     with known_failures(), without_data_in_errors(lane := lake.lane(config.feed)):
+        check_positions(lane)
         proposal = propose(lane)
         context.log.info("\n".join([*proposal.lines, *proposal.afterword]) or "Nothing is held.")
         if proposal.entry.deliveries:

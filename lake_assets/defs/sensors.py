@@ -13,12 +13,15 @@ from lake_assets.defs.keys import FEED_TAG, job_name, op_name
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import LakeError
 from lake_assets.pipeline.alerting import alert_failure
-from lake_assets.pipeline.arrival import unseen
+from lake_assets.pipeline.arrival import finished, unseen
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.freshness import alert_if_late
 from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.lease import LEASE_SECONDS, is_leased
 from lake_assets.pipeline.polling import Bookmark, glance, poll
+from lake_assets.pipeline.positions import check_positions
 from lake_assets.pipeline.records import digest
+from lake_assets.pipeline.vanished import alert_if_snapshot_vanished
 from lake_assets.views.outline import upstream_feeds
 
 SETTLE_SECONDS = 2
@@ -27,9 +30,8 @@ TICKS_PER_SECOND = 12
 FIRST_RETRY_SECONDS = 30
 LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
-# A run whose machine died stays "started". After this it no longer stands in the way; if it
-# is alive after all, the ledger makes a second run harmless.
-PRESUMED_DEAD_SECONDS = 600
+POSITIONS_SECONDS = 300
+"""How often the tables of an idle feed are asked where they stand."""
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -46,6 +48,9 @@ class Cursor:
     tries: int = 0
     not_before: float = 0
     waiting_since: float = 0
+    positions_checked_at: float = 0
+    unleased_since: dict[str, float] = field(default_factory=dict)
+    """By unfinished Dagster run, since when the feed has had no lease."""
 
 
 def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefinition:
@@ -86,13 +91,18 @@ def _why_not(context: dg.SensorEvaluationContext, lane: Lane, cursor: Cursor) ->
     bookmark = Bookmark(**cursor.bookmark)
     arrivals = poll(lane, bookmark, SETTLE_SECONDS)
     cursor.bookmark = asdict(bookmark)
-    new = unseen(lane, arrivals, SETTLE_SECONDS)
+    new = finished(lane, unseen(lane, arrivals), SETTLE_SECONDS)
+    if time.time() > cursor.positions_checked_at + POSITIONS_SECONDS:
+        # Asking Snowflake would keep a paid warehouse awake, so only runs do that.
+        check_positions(lane, lane.services.project.settings.warehouse.type == "duckdb")
+        alert_if_snapshot_vanished(lane)
+        cursor.positions_checked_at = time.time()
     if not (bookmark.partway or new or unseen(lane, arrivals)):
         alert_if_late(lane)
     if not has_work(lane, arrivals, SETTLE_SECONDS):
         cursor.work = ""
         return "Nothing is waiting."
-    if _is_running(context.instance, lane.feed):
+    if _is_running(context.instance, lane, cursor):
         return "A run is under way."
     work = digest(lane.state.head, lane.fingerprint, new[:100], len(new))
     if work == cursor.work and time.time() < cursor.not_before:
@@ -117,15 +127,18 @@ def _reference_behind(lane: Lane) -> str | None:
     return None
 
 
-def _is_running(instance: dg.DagsterInstance, feed: Feed) -> bool:
-    runs = instance.get_run_records(
-        dg.RunsFilter(job_name=job_name(feed.name), statuses=_UNFINISHED)
-    )
-    return any(
-        run.dagster_run.status == dg.DagsterRunStatus.QUEUED
-        or time.time() - run.update_timestamp.timestamp() < PRESUMED_DEAD_SECONDS
-        for run in runs
-    )
+def _is_running(instance: dg.DagsterInstance, lane: Lane, cursor: Cursor) -> bool:
+    """Goes by the lease, since Dagster shows a run whose machine died as started for ever.
+
+    A run that is starting, or between two steps, has as long as a lease lasts to take it.
+    """
+    now, leased = time.time(), is_leased(lane)
+    runs = instance.get_runs(dg.RunsFilter(job_name=job_name(lane.name), statuses=_UNFINISHED))
+    since = {run.run_id: cursor.unleased_since.get(run.run_id, now) for run in runs}
+    queued = {run.run_id for run in runs if run.status == dg.DagsterRunStatus.QUEUED}
+    alive = {id for id, moment in since.items() if id in queued or now - moment < LEASE_SECONDS}
+    cursor.unleased_since = since | dict.fromkeys(alive if leased else queued, now)
+    return leased or bool(alive)
 
 
 def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:

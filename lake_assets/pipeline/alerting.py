@@ -46,20 +46,22 @@ def _alert(lane: Lane, event: str, found: Sequence[tuple[int, Notice]]) -> Alert
     )
 
 
-def alert_once(lane: Lane, event: str, subject: str, message: str, occasion: str) -> None:
-    """For what is not in the log. It is not repeated while the occasion stays the same."""
-    if lane.notes.get(event) != occasion:
+def alert_once(
+    lane: Lane, event: str, subject: str, message: str, occasion: str, topic: str | None = None
+) -> None:
+    """Sends an alert that is not in the log, unless the topic's last had the same occasion."""
+    if lane.notes.get(topic := topic or event) != occasion:
         id, owners = digest(lane.name, event, occasion, lane.state.head), lane.settings.owners
         subject = f"{lane.name}: {subject}"
         lane.services.alerts.send(
             Alert(id, now(), lane.name, event, subject, message, owners=owners)
         )
-        lane.note(**{event: occasion})
+        lane.note(**{topic: occasion})
 
 
-def alert_failure(lane: Lane, event: str, cause: str) -> None:
+def alert_failure(lane: Lane, event: str, cause: str, topic: str | None = None) -> None:
     """Never raises: the failure itself matters more, and may be the same outage."""
     subject = "the warehouse is behind" if event == "warehouse_failed" else "a run failed"
     message = f"{cause}\n\nNothing is lost. When the cause is mended: {lane.feed.command('run')}"
     with suppress(ServiceError):
-        alert_once(lane, event, subject, message, digest(cause))
+        alert_once(lane, event, subject, message, digest(cause), topic)

@@ -43,6 +43,11 @@ def announce(lane: Lane) -> None:
         raise ServiceError("\n".join(dict.fromkeys(failures)))
 
 
+def skip_messages(lane: Lane, last: int) -> None:
+    """Marks the alerts and metrics of entries up to `last` as sent."""
+    lane.note(**dict.fromkeys(["metrics", *(f"alerts.{event}" for event in EVENTS)], str(last)))
+
+
 def _due(lane: Lane) -> dict[str, Callable[[Lane, Entries], None]]:
     catalog = lane.services.project.settings.catalog
     where = f"{catalog.type}.{catalog.database}"

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from operator import attrgetter
 from posixpath import basename, dirname
 from typing import NamedTuple
@@ -24,7 +25,8 @@ _TEMPORARY = (
     *(".uploading", ".swp", ".lock", "~", "_$folder$"),
 )
 _JOB_OUTPUT = re.compile(r"part-\d{5}")
-_DMS_SNAPSHOT = re.compile(r"LOAD[0-9A-F]{8}\b", re.IGNORECASE)
+# A parallel load puts its segment's or partition's name in front.
+_DMS_SNAPSHOT = re.compile(r"(?:.*[^a-z0-9])?LOAD[0-9A-F]{8}(?![0-9a-z])", re.IGNORECASE)
 
 
 class Arrival(NamedTuple):
@@ -45,9 +47,7 @@ class Arrival(NamedTuple):
         if delivery is None or (delivery.etag == self.etag and delivery.size == self.size):
             return delivery is not None
         # What is left of a folder whose archiving was cut short.
-        return (
-            bool(self.parts) and delivery.state == "loaded" and {*self.parts} <= {*delivery.parts}
-        )
+        return bool(self.parts) and delivery.state == "loaded" and {*self.parts} < {*delivery.parts}
 
     @property
     def stored_files(self) -> tuple[StoredFile, ...]:
@@ -160,18 +160,27 @@ def ancestors(folder: str) -> Iterator[str]:
         yield (folder := dirname(folder))
 
 
-def unseen(lane: Lane, arrivals: Iterable[Arrival], settle: float = 0) -> list[Arrival]:
-    """In source order. With `settle`, a local file must have been still for so many seconds."""
+def unseen(lane: Lane, arrivals: Iterable[Arrival]) -> list[Arrival]:
+    """Returns those that the ledger does not have, in source order."""
     latest = lane.state.latest
     new = [a for a in arrivals if not a.is_version(latest.get((a.apart, a.file)))]
-    new.sort(key=lambda arrival: place_of(lane.settings, arrival))
-    if not settle or not source_of(lane, False).local_path(""):
-        return new
+    return sorted(new, key=lambda arrival: place_of(lane.settings, arrival))
+
+
+def finished(lane: Lane, new: Sequence[Arrival], settle: float = 0) -> list[Arrival]:
+    """Returns those that nobody is writing. In an ordered feed, none overtakes one that waits.
+
+    With `settle`, a local file must also have been still for so many seconds.
+    """
     moment = time.time()
-    still = [abs(moment - arrival.modified) >= settle for arrival in new]
-    if lane.settings.ordered and not all(still):
-        return new[: still.index(False)]
-    return [arrival for arrival, is_still in zip(new, still, strict=True) if is_still]
+
+    def is_finished(arrival: Arrival) -> bool:
+        store = source_of(lane, arrival.apart)
+        if store.local_path("") and abs(moment - arrival.modified) < settle:
+            return False
+        return not any(store.is_being_written(file.name) for file in arrival.stored_files)
+
+    return list((takewhile if lane.settings.ordered else filter)(is_finished, new))
 
 
 def worth_a_look(lane: Lane, arrivals: list[Arrival]) -> list[Arrival]:

@@ -16,9 +16,8 @@ from lake_assets.pipeline.examine import (
     has_commas,
     unreadable,
 )
-from lake_assets.pipeline.intake import MISNAMED
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.raw import Original, find_original, in_parallel
+from lake_assets.pipeline.raw import MISNAMED, Original, find_original, in_parallel
 from lake_assets.pipeline.reasons import Waivers, judge_quality, privacy_reasons, schema_reasons
 from lake_assets.pipeline.records import Delivery, Entry, Notice, Reason
 from lake_assets.pipeline.shaping import crawl_of, shape_after

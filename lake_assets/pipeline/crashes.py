@@ -1,66 +1,91 @@
-"""Keeps one file from stopping its feed for ever, by counting the crashes that it was read in."""
+"""Finds the file that a read fails on, so that the others can load. It is never held for that."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse, takewhile
 
-from lake_assets.errors import where_raised
+from lake_assets.errors import ServiceError, log_stack, where_raised
+from lake_assets.pipeline import advice
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 
-MOST_CRASHES = 4
+MOST_CRASHES = 3
+PAUSE_SECONDS = 3600
+"""How long a file that keeps killing the process is left before it is tried again."""
+
+
+def crashed_deliveries(lane: Lane) -> list[Delivery]:
+    crashes = json.loads(lane.notes.get("crashed", "{}"))
+    return [d for d in lane.state.open.values() if _attempt(d) in crashes]
+
+
+def _attempt(delivery: Delivery) -> str:
+    """Names a delivery so that each decision on it starts the count again."""
+    return f"{delivery.id}.{len(delivery.decisions)}"
 
 
 class Crashes:
-    def __init__(self, lane: Lane, leased: bool) -> None:
-        """Without the lease, a mark may be a living run's, so it is neither counted nor made."""
+    """The reads that killed an earlier run, and those that raised an error in this one.
+
+    It needs the lease: a read that is still marked is then that of a run whose lease lapsed.
+    """
+
+    def __init__(self, lane: Lane) -> None:
         self._lane = lane
-        self._leased = leased
-        self._counts: dict[str, int] = json.loads(lane.notes.get("crashes", "{}"))
-        self._causes: dict[int, str] = {}
+        self._crashes: dict[str, tuple[int, float]] = json.loads(lane.notes.get("crashed", "{}"))
+        """By attempt, how many there were and when the last was."""
+        self._errors: dict[int, str] = {}
         self._at_once: int | None = None
         """Halved after each error, until its file stands alone."""
-        if leased and (reading := lane.notes.get("reading")):
-            self._count(json.loads(reading))
+        for attempt in map(str, json.loads(lane.notes.get("reading", "[]"))):
+            self._crashes[attempt] = (self._crashes.get(attempt, (0, 0))[0] + 1, time.time())
+        self.forget_settled()
 
-    def together(self, deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
-        """The first of them that may be read at once: a suspect is read alone."""
-        deliveries = deliveries[: self._at_once]
-        suspects = {*map(int, self._counts), *self._causes}
-        suspect = next((i for i, d in enumerate(deliveries) if d.id in suspects), None)
-        return deliveries if suspect is None else deliveries[: suspect or 1]
-
-    def verdict(self, delivery: Delivery) -> str | None:
-        if self._counts.get(str(delivery.id), 0) >= MOST_CRASHES:
-            return (
-                f"reading it crashed the process {MOST_CRASHES} times, perhaps for lack of memory"
-            )
-        return self._causes.get(delivery.id)
+    def next_batch(self, waiting: Sequence[Delivery]) -> Sequence[Delivery]:
+        """Returns the first of them that may be read at once. A suspect is read alone."""
+        if self._lane.settings.keyed:  # its files load in order
+            waiting = list(takewhile(lambda delivery: not self._cause(delivery), waiting))
+        batch = list(filterfalse(self._cause, waiting))[: self._at_once]
+        suspect = next((i for i, d in enumerate(batch) if _attempt(d) in self._crashes), None)
+        return batch if suspect is None else batch[: suspect or 1]
 
     @contextmanager
     def reading(self, deliveries: Sequence[Delivery]) -> Iterator[None]:
-        if self._leased:
-            self._lane.note(reading=json.dumps([delivery.id for delivery in deliveries]))
+        self._lane.note(reading=json.dumps(list(map(_attempt, deliveries))))
         try:
             yield
         finally:
-            if self._leased:
-                self._lane.note(reading=None)
+            self._lane.note(reading=None)
 
     def blame(self, deliveries: Sequence[Delivery], error: BaseException) -> None:
-        """For an error that left the process alive. Its text may quote data, so it is dropped."""
+        """Takes in an error that left the process alive. Its text may quote data, so it goes."""
         self._at_once = len(deliveries) // 2 or None
         if len(deliveries) == 1:
-            self._causes[deliveries[0].id] = f"the engine failed on it: {where_raised(error)}"
+            log_stack(error)
+            self._errors[deliveries[0].id] = where_raised(error)
 
-    def clear(self, deliveries: Sequence[Delivery]) -> None:
-        for delivery in deliveries:
-            self._counts.pop(str(delivery.id), None)
-        self._save()
+    def forget_settled(self) -> None:
+        waiting = {_attempt(d) for d in self._lane.state.open.values() if d.state != "held"}
+        self._crashes = {key: crash for key, crash in self._crashes.items() if key in waiting}
+        self._lane.note(crashed=json.dumps(self._crashes) if self._crashes else None, reading=None)
 
-    def _count(self, ids: Sequence[int]) -> None:
-        self._counts |= {str(id): self._counts.get(str(id), 0) + 1 for id in ids}
-        self._save()
+    def failure(self) -> ServiceError | None:
+        """Returns the error that names the files which were left unread, if any were."""
+        unread = [d for d in self._lane.state.open.values() if self._cause(d)]
+        if not unread:
+            return None
+        first, feed = unread[0], self._lane.feed
+        others = f" and {len(unread) - 1:,} more" if unread[1:] else ""
+        return ServiceError(
+            f"{feed.name}: reading {first.file}{others} failed: {self._cause(first)}. That is a "
+            "fault of this machine or of Lake Assets, such as too little memory. Nothing is lost, "
+            f"and a later run tries again. To try now: `{advice.command('retry', feed, first)}`."
+        )
 
-    def _save(self) -> None:
-        self._lane.note(crashes=json.dumps(self._counts) if self._counts else None, reading=None)
+    def _cause(self, delivery: Delivery) -> str | None:
+        count, last = self._crashes.get(_attempt(delivery), (0, 0))
+        if count >= MOST_CRASHES and time.time() < last + PAUSE_SECONDS:
+            return f"the process died {count} times"
+        return self._errors.get(delivery.id)

@@ -8,14 +8,12 @@ from polars.exceptions import PanicException
 
 from lake_assets.engines.settle import ValuesDoNotFit
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
-from lake_assets.pipeline.arrival import Arrival, list_source, unseen
+from lake_assets.pipeline.arrival import Arrival, finished, list_source, unseen
 from lake_assets.pipeline.batch import Batch
 from lake_assets.pipeline.crashes import Crashes
-from lake_assets.pipeline.examine import unreadable
-from lake_assets.pipeline.intake import as_deliveries, hash_arrivals, register
+from lake_assets.pipeline.intake import hash_arrivals, register, registration
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.lease import lease
-from lake_assets.pipeline.meaning import require_same_meaning
+from lake_assets.pipeline.meaning import record_meaning, require_same_meaning
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.records import Delivery, Entry
 from lake_assets.pipeline.staging import settle_batch
@@ -24,32 +22,36 @@ from lake_assets.pipeline.state import State
 
 BATCH_FILES = 2000
 BATCH_BYTES = 2 << 30
+MOST_REREADS = 3
 
 
-def curate(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> None:
-    with lease(lane) as leased:
-        require_same_meaning(lane.feed, lane.state)
-        lane.services.claim_storage()
-        interrupted = leased and "reading" in lane.notes
-        crashes, start = Crashes(lane, leased), lane.state.head
+def curate(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> ServiceError | None:
+    """Registers new files and judges all that wait. Returns why some could not be read."""
+    require_same_meaning(lane)
+    lane.services.claim_storage()
+    interrupted = "reading" in lane.notes
+    crashes, start = Crashes(lane), lane.state.head
+    lane.until_won(partial(record_meaning, lane))
+    for _ in range(MOST_REREADS):
         register(lane, arrivals, settle)
         try:
             while lane.until_won(partial(_commit_next_batch, lane, crashes)):
                 pass
+            break
         except FileChanged:
             # What a sender is rewriting is a new version; whatever else is gone is a failure.
             if not unseen(lane, arrivals := list_source(lane).arrivals):
                 raise
-            register(lane, arrivals, settle)
-        if interrupted and lane.state.head == start:
-            lane.until_won(lambda: lane.log.commit(Entry()))  # so that its staged files are dead
-        place_files(lane)
+    if interrupted and lane.state.head == start:
+        lane.until_won(lambda: lane.log.commit(Entry()))  # so that its staged files are dead
+    place_files(lane)
+    return crashes.failure()
 
 
 def _commit_next_batch(lane: Lane, crashes: Crashes) -> bool:
     place_files(lane)
-    require_same_meaning(lane.feed, lane.state)  # a rebuild under a newer feed file may have begun
-    deliveries = crashes.together(_capped(queue(lane.settings, lane.state)))
+    require_same_meaning(lane)  # a rebuild under a newer feed file may have begun
+    deliveries = _capped(crashes.next_batch(queue(lane.settings, lane.state)))
     if not deliveries:
         return False
     with lane.scratch():
@@ -57,7 +59,7 @@ def _commit_next_batch(lane: Lane, crashes: Crashes) -> bool:
             # A commit that reports failure may still have happened.
             lane.keep_staged()
             lane.log.commit(entry)
-            crashes.clear(entry.deliveries)
+            crashes.forget_settled()
     return True
 
 
@@ -66,9 +68,7 @@ def _draft(lane: Lane, deliveries: Sequence[Delivery], crashes: Crashes) -> Entr
     as_text: frozenset[str] = frozenset()
     while True:
         batch = Batch(lane, lane.state, deliveries, as_text)
-        if cause := crashes.verdict(deliveries[0]):
-            batch.exam.findings[deliveries[0].id] = unreadable(cause)
-        elif not _read(batch, deliveries, crashes):
+        if not _read(batch, deliveries, crashes):
             return None
         if not batch.judge().deliveries:
             raise FileChanged(f"{deliveries[0].file} changed while it was read.")
@@ -117,10 +117,9 @@ def _capped(deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
 
 def rehearse(lane: Lane, state: State, arrivals: Sequence[Arrival] = ()) -> State:
     """How things would stand after a run. Nothing is recorded, and nothing staged stays."""
-    require_same_meaning(lane.feed, state)
+    require_same_meaning(lane)
     state = state.copy()
-    hashed = hash_arrivals(lane, unseen(lane, arrivals))
-    state.apply(Entry(deliveries=as_deliveries(lane, hashed)))
+    state.apply(registration(lane, hash_arrivals(lane, finished(lane, unseen(lane, arrivals)))))
     with lane.scratch():
         while deliveries := _capped(queue(lane.settings, state)):
             batch = Batch(lane, state, deliveries)

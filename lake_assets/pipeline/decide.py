@@ -9,13 +9,14 @@ from typing import Literal
 from lake_assets.errors import ConfigError, DataError, did_you_mean
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.arrival import list_source, place_of, source_of, unseen
+from lake_assets.pipeline.crashes import crashed_deliveries
 from lake_assets.pipeline.curate import rehearse
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.placing import place_files
-from lake_assets.pipeline.raw import find_original, sha256_of
+from lake_assets.pipeline.raw import find_original, in_parallel, sha256_of
 from lake_assets.pipeline.reasons import rule_reason
 from lake_assets.pipeline.records import Approval, Decision, Delivery, DeliveryState, Entry, now
-from lake_assets.pipeline.staging import rewrite_loaded_files
+from lake_assets.pipeline.retiring import commit_retiring, retire
 from lake_assets.schema.names import natural_key, normalise
 
 
@@ -46,12 +47,9 @@ def carry_out(lane: Lane, proposal: Proposal, by: str, reason: str | None) -> No
             deliveries=decided,
             added=[],
             removed=list(proposal.entry.removed),
+            decision=decision,
         )
-        with lane.scratch():
-            if not entry.removed:
-                rewrite_loaded_files(lane, entry)
-            lane.keep_staged()
-            lane.log.commit(entry)
+        commit_retiring(lane, entry)
 
     lane.services.claim_storage()
     lane.refresh()
@@ -204,8 +202,11 @@ def propose_rejection(lane: Lane, file: str | None) -> Proposal:
 
 def propose_retry(lane: Lane, file: str | None = None) -> Proposal:
     """A file that is named may also be one that was rejected, skipped or taken for a duplicate."""
-    given_up: tuple[DeliveryState, ...] = ("rejected", "skipped", "duplicate") if file else ()
+    given_up: tuple[DeliveryState, ...] = (
+        ("rejected", "skipped", "duplicate", "pending") if file else ()
+    )
     chosen = find(lane, file, "held", "loaded", *given_up)
+    chosen += [] if file else [d for d in crashed_deliveries(lane) if d not in chosen]
     held = [delivery for delivery in chosen if delivery.state != "loaded"]
     partly = [
         delivery for delivery in chosen if delivery.state == "loaded" and delivery.quarantined
@@ -217,7 +218,7 @@ def propose_retry(lane: Lane, file: str | None = None) -> Proposal:
 
 
 def _pending_again(lane: Lane, delivery: Delivery) -> Delivery:
-    if delivery.state == "held":
+    if delivery.state in ("held", "pending"):
         return delivery.but(state="pending")
     original = find_original(lane, delivery)
     if not (sha256 := original and sha256_of(*original)):
@@ -247,10 +248,23 @@ def propose_skip(lane: Lane, before: str) -> Proposal:
     return Proposal("skip", Entry(deliveries=skipped), lines, whole_feed=True)
 
 
-def propose_unload(lane: Lane, file: str) -> Proposal:
-    (delivery,) = find(lane, file, "loaded")
-    entry = Entry(deliveries=[delivery.but(state="rejected", again=None)], retired=[delivery.id])
-    lines = [f"The {delivery.loaded:,} rows of {delivery.file} will leave every table."]
+def propose_unload(lane: Lane, file: str | None) -> Proposal:
+    """Without a file, it is of every delivery whose original is gone."""
+    chosen = find(lane, file, "loaded")
+    if file is None:
+        found = in_parallel(source_of(lane, False), partial(find_original, lane), chosen)
+        chosen = [d for d, original in zip(chosen, found, strict=True) if not original]
+    entry = Entry(deliveries=[d.but(state="rejected", again=None) for d in chosen])
+    retire(lane.state, entry, [delivery.id for delivery in chosen])
+    lines = [f"The {d.loaded:,} rows of {d.file} will leave every table." for d in chosen]
+    if file is not None:
+        lines += _restore_displaced(lane, entry, chosen[0])
+    return Proposal("unload", entry, lines, whole_feed=True)
+
+
+def _restore_displaced(lane: Lane, entry: Entry, delivery: Delivery) -> list[str]:
+    """Adds the versions that a delivery had replaced to the entry, and returns what to tell."""
+    lines = []
     displaced = [
         d for d in lane.state.having("superseded") if d.related == delivery.id and d.loaded_at
     ]
@@ -260,12 +274,8 @@ def propose_unload(lane: Lane, file: str) -> Proposal:
             lines.append(f"{old.file}, which it had replaced, will load again.")
         else:
             lines.append(f"The version of {old.file} that it replaced is gone, and cannot return.")
-    lines += [
-        advice.orphaned(lane.feed, d, delivery) for d in advice.copies_of(lane.state, delivery)
-    ]
-    if len(lane.state.having("loaded")) == 1:
-        entry.shape = replace(lane.state.shape, agreed=(), earlier={})
-    return Proposal("unload", entry, lines, whole_feed=True)
+    copies = advice.copies_of(lane.state, delivery)
+    return lines + [advice.orphaned(lane.feed, copy, delivery) for copy in copies]
 
 
 def restored(lane: Lane, delivery: Delivery, occasion: Literal["rebuild", "restore"]) -> Delivery:

@@ -20,6 +20,7 @@ from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.tables import delta_folder, has_delta_log
 from lake_assets.schema import types
 from lake_assets.schema.delta_types import delta_struct, glue_columns
+from lake_assets.services.ledger import Position
 from lake_assets.services.storage import Store
 
 # Readers round timestamp statistics, and a wrong bound hides rows.
@@ -57,6 +58,11 @@ class DeltaTable:
     def position(self) -> int:
         """The last ledger entry applied."""
         return self._recorded("position")
+
+    @property
+    def applied(self) -> Position:
+        """The number and identity of that entry."""
+        return Position(self.position, self._recorded("identity"))
 
     @property
     def expected_rows(self) -> int:
@@ -117,7 +123,7 @@ class DeltaTable:
 
     def replace(
         self,
-        position: int,
+        position: Position,
         columns: Mapping[str, str],
         partition_by: Sequence[str],
         files: Sequence[DataFile],
@@ -185,7 +191,7 @@ class DeltaTable:
 
     def change(
         self,
-        position: int,
+        position: Position,
         add: Sequence[DataFile],
         remove: Sequence[DataFile],
         data_change: bool = True,
@@ -242,7 +248,7 @@ class DeltaTable:
         # all, and the next is the first to be kept.
         table = self
         for files in ([DataFile(name, 0, 0) for name in stale], []):
-            table.change(table.position, [], files, data_change=False, expired=True)
+            table.change(table.applied, [], files, data_change=False, expired=True)
             table = DeltaTable(self.store, self.name)
         table.checkpoint()
         for name in (file.name for file in self.store.list(log)):
@@ -256,10 +262,13 @@ class DeltaTable:
         with self._errors():
             return self._table.transaction_version(f"lake-assets:{name}") or 0
 
-    def _properties(self, position: int, rows: int, foreign: int) -> deltalake.CommitProperties:
+    def _properties(
+        self, position: Position, rows: int, foreign: int
+    ) -> deltalake.CommitProperties:
         """Transactions, unlike commit metadata, outlive the clean-up of the log."""
         records = {
-            "position": position,
+            "position": position.number,
+            "identity": position.identity,
             "rows": rows,
             "version": self.version + 1,
             "foreign": foreign,

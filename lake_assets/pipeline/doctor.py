@@ -11,6 +11,8 @@ from lake_assets.config.loading import Feed
 from lake_assets.config.project import AlertSettings, Watch
 from lake_assets.engines.spark.session import require_spark
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.positions import check_positions
 from lake_assets.pipeline.provision import (
     Finding,
     attempt,
@@ -18,6 +20,7 @@ from lake_assets.pipeline.provision import (
     feeds_and_faults,
     glue_databases,
 )
+from lake_assets.pipeline.tables import tables_are_behind
 from lake_assets.pipeline.watch import current_version
 from lake_assets.services.alerts import Alert
 from lake_assets.services.alerts.sns import SnsAlerts
@@ -41,7 +44,10 @@ def examine(services: Services, send_alerts: bool = False) -> Iterator[Finding]:
     yield attempt("storage", partial(_check_storage, services.storage))
     yield (ledger := attempt("ledger", partial(_check_ledger, services)))
     if ledger.status == "ok":
-        yield attempt("storage belongs to this ledger", partial(_check_owner, services))
+        yield (owner := attempt("storage belongs to this ledger", partial(_check_owner, services)))
+        for lane in (Lane(feed, services) for feed in feeds if owner.status == "ok"):
+            if (finding := attempt(f"tables of {lane.name}", partial(_check_tables, lane))).detail:
+                yield finding
     yield attempt("catalog", partial(_check_catalog, services))
     for watch in project.settings.watch:
         yield attempt(f"watch {watch.table}", partial(_check_watch, services, watch))
@@ -99,6 +105,11 @@ def _check_ledger(services: Services) -> str:
 
 def _check_owner(services: Services) -> str:
     return "" if services.owns_storage() else "the first run will claim it"
+
+
+def _check_tables(lane: Lane) -> str:
+    fell_back = check_positions(lane) and tables_are_behind(lane)
+    return "one is older than the last run left it; the next run mends that" if fell_back else ""
 
 
 def _check_catalog(services: Services) -> str:

@@ -30,7 +30,7 @@ def forget_values(lane: Lane) -> None:
             break
         if (bare := _without_values(entry)) != entry:
             write_results(lane, number, bare)
-            ledger.overwrite(lane.name, number, encode(bare))
+            lane.log.overwrite(number, bare)
     ledger.save_snapshot(lane.name, encode(lane.state))
 
 

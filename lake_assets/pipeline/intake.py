@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from lake_assets.pipeline.arrival import (
     Arrival,
+    finished,
     identity_of,
     is_snapshot,
     place_of,
@@ -13,18 +15,28 @@ from lake_assets.pipeline.arrival import (
     versions_of,
 )
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.raw import Original, in_parallel, is_there, sha256_of
+from lake_assets.pipeline.placing import place_files
+from lake_assets.pipeline.raw import MISNAMED, Original, in_parallel, is_there, sha256_of
 from lake_assets.pipeline.records import Delivery, Entry
+from lake_assets.pipeline.resuming import extended_by, without_stubs
+from lake_assets.pipeline.retiring import commit_retiring
 from lake_assets.reading.cutting import in_runs
 
 FILES_PER_ENTRY = 5000
 BYTES_PER_TASK = 64 << 20
-MISNAMED = "misnamed"
-"""In place of the hash of a file whose name is not UTF-8."""
+
+
+class Hashed(NamedTuple):
+    """A new file that has been read once."""
+
+    arrival: Arrival
+    sha256: str
+    extends: int
+    """The delivery whose bytes it begins with, or 0."""
 
 
 def register(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> None:
-    new = unseen(lane, arrivals, settle)
+    new = finished(lane, unseen(lane, arrivals), settle)
     for start in range(0, len(new), FILES_PER_ENTRY):
         some = new[start : start + FILES_PER_ENTRY]
         hashed = hash_arrivals(lane, some)
@@ -33,26 +45,31 @@ def register(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> None
             return
 
 
-def _commit(lane: Lane, hashed: Sequence[tuple[Arrival, str]], hashed_at: int) -> None:
+def _commit(lane: Lane, hashed: Sequence[Hashed], hashed_at: int) -> None:
+    place_files(lane)
     if lane.state.head > hashed_at:
         # Another run may have recorded a later version than this one hashed.
         hashed = [
-            (a, sha) for a, sha in hashed if is_there(source_of(lane, a.apart), a.stored_files)
+            h for h in hashed if is_there(source_of(lane, h.arrival.apart), h.arrival.stored_files)
         ]
-    if deliveries := as_deliveries(lane, hashed):
-        lane.log.commit(Entry(deliveries=deliveries))
+    if (entry := registration(lane, hashed)).deliveries:
+        commit_retiring(lane, entry)
 
 
-def hash_arrivals(lane: Lane, arrivals: Sequence[Arrival]) -> list[tuple[Arrival, str]]:
+def hash_arrivals(lane: Lane, arrivals: Sequence[Arrival]) -> list[Hashed]:
     """Leaves out a file that is still changing and, in an ordered feed, all that follow it."""
     originals = [(source_of(lane, arrival.apart), arrival.stored_files) for arrival in arrivals]
     tasks = list(in_runs(originals, lambda original: original[1], BYTES_PER_TASK))
     # A few small files are not worth starting a cluster for.
     run = lane.engine.map if sum(arrival.size for arrival in arrivals) > BYTES_PER_TASK else map
     hashes = [sha for some in run(_hash_all, tasks) for sha in some]
-    if lane.settings.ordered and None in hashes:
-        hashes = hashes[: hashes.index(None)]
-    return [(arrival, sha) for arrival, sha in zip(arrivals, hashes, strict=False) if sha]
+    hashed = []
+    for arrival, sha256 in zip(arrivals, hashes, strict=True):
+        if sha256 and (extends := extended_by(lane, arrival)) is not None:
+            hashed.append(Hashed(arrival, sha256, extends))
+        elif lane.settings.ordered:
+            break
+    return hashed
 
 
 def _hash_all(originals: Sequence[Original]) -> list[str | None]:
@@ -62,10 +79,10 @@ def _hash_all(originals: Sequence[Original]) -> list[str | None]:
     return in_parallel(originals[0][0], hash_one, originals)
 
 
-def as_deliveries(lane: Lane, hashed: Sequence[tuple[Arrival, str]]) -> list[Delivery]:
-    """New deliveries, and the old ones that they touch or supersede."""
+def registration(lane: Lane, hashed: Sequence[Hashed]) -> Entry:
+    """Returns the entry of the new deliveries, and of the old ones that they touch or replace."""
     state, settings = lane.state, lane.settings
-    versions = versions_of(settings, state, [arrival for arrival, _ in hashed])
+    versions = versions_of(settings, state, [each.arrival for each in hashed])
     places = {
         identity_of(settings, d): d.place
         for d in versions
@@ -73,7 +90,7 @@ def as_deliveries(lane: Lane, hashed: Sequence[tuple[Arrival, str]]) -> list[Del
     }
     changed: list[Delivery] = []
     id = len(state.deliveries)
-    for arrival, sha256 in hashed:
+    for arrival, sha256, extends in hashed:
         last = state.latest.get(arrival.path)
         if arrival.is_version(last):
             continue
@@ -92,7 +109,8 @@ def as_deliveries(lane: Lane, hashed: Sequence[tuple[Arrival, str]]) -> list[Del
                 ),
                 state="pending",
                 snapshot=is_snapshot(settings, arrival),
+                extends=extends,
                 **arrival._asdict(),
             )
         )
-    return changed
+    return without_stubs(lane, changed)

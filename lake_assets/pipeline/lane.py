@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from lake_assets.config.loading import Feed
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.pipeline.log import Conflict, Log
+from lake_assets.pipeline.mirror import Mirror
 from lake_assets.pipeline.records import Entry, digest
 from lake_assets.pipeline.state import State
 from lake_assets.services.connect import Services
@@ -29,11 +30,14 @@ class Lane:
         self.name = feed.name
         self.settings = feed.settings
         self.services = services
+        self.holds_lease = False
+        self.positions_checked = False
         self._run = ""
 
     @cached_property
     def log(self) -> Log:
-        return Log(self.services.ledger, self.name)
+        mirror = Mirror(self.store, self.name)
+        return Log(self.services.ledger, self.name, mirror, self.feed.command("recover"))
 
     @property
     def state(self) -> State:

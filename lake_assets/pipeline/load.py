@@ -10,12 +10,13 @@ from posixpath import basename
 from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile, in_groups
 from lake_assets.engines.merge import Keys, TableWriter
-from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.lease import lease
 from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.meaning import require_same_meaning
+from lake_assets.pipeline.placing import curated_files_needed
+from lake_assets.pipeline.positions import owner_of, reached, reached_by_delta
 from lake_assets.pipeline.publish import retired_since
 from lake_assets.pipeline.raw import in_parallel
 from lake_assets.pipeline.tables import table_columns, warehouse_mark
@@ -24,20 +25,14 @@ from lake_assets.services.warehouse import TableLoad, Warehouse
 
 def load_warehouse(lane: Lane) -> None:
     if (warehouse := lane.services.warehouse) and lane.state.changed_at:
-        with lease(lane):
+        with curated_files_needed(lane):
             lane.until_won(partial(_load, lane, warehouse))
 
 
-def owner_of(lane: Lane) -> str:
-    return f"{lane.services.ledger.identity()}/{lane.name}"
-
-
 def _load(lane: Lane, warehouse: Warehouse) -> None:
-    require_same_meaning(lane.feed, lane.state)
+    require_same_meaning(lane)
     tables = [DeltaTable(lane.store, name) for name in lane.feed.tables]
-    if any(table.position > lane.state.changed_at for table in tables) and lane.refresh():
-        raise Conflict
-    if any(table.position != lane.state.changed_at for table in tables):
+    if any(reached_by_delta(lane, table) != lane.state.changed_at for table in tables):
         return  # it follows Delta, which has yet to catch up
     names = [lane.feed.warehouse_table(table.name) for table in tables]
     # A table that the feed no longer fills is left as it is, unless it holds clear text.
@@ -58,13 +53,8 @@ def _load_table(
     lane: Lane, warehouse: Warehouse, table: DeltaTable, name: str, folder: Path
 ) -> None:
     state, settings = lane.state, lane.settings
-    after = warehouse.position(name, owner_of(lane))
-    if after > state.head:
-        if lane.refresh():
-            raise Conflict
-        raise ConfigError(
-            f"The warehouse table {name} is ahead of this ledger. Drop it, to load it again."
-        )
+    found = warehouse.position(name, owner_of(lane))
+    after = reached(lane, found, f"The warehouse table {name}")
     if after >= table.position:
         return
     writer = TableWriter(lane.staging_writer(), table_columns(lane, table.name), ())
@@ -88,14 +78,15 @@ def _load_table(
         table=name,
         columns=writer.columns,
         owner=owner_of(lane),
-        after=after,
+        after=found.number,
         position=table.position,
+        identity=lane.log.position(table.position).identity,
         files=paths[: len(files)],
         rows=sum(file.rows for file in files),
         replace=replace,
         key=leaving.key if leaving.files else (),
         delete_keys=paths[-1] if leaving.files else None,
-        purge=0 < after < state.purged_at,
+        purge=bool(found.number) and after < state.purged_at,
         piped=[lane.store.url(file.name) for file in files] if piped else (),
     )
     try:

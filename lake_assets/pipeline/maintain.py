@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,12 +11,15 @@ from lake_assets.engines.merge import TableWriter
 from lake_assets.engines.parquet import Writer
 from lake_assets.pipeline.announce import announce
 from lake_assets.pipeline.delta_table import DeltaTable
+from lake_assets.pipeline.failures import without_data_in_errors
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.lease import lease
-from lake_assets.pipeline.placing import place_files
+from lake_assets.pipeline.lease import Busy, lease
+from lake_assets.pipeline.load import load_warehouse
+from lake_assets.pipeline.placing import lost_files_fault, place_files
+from lake_assets.pipeline.positions import check_positions
+from lake_assets.pipeline.publish import publish
 from lake_assets.pipeline.reconcile import reconcile_delta, reconcile_warehouse
 from lake_assets.pipeline.records import Entry
-from lake_assets.pipeline.steps import without_data_in_errors
 from lake_assets.services.connect import Services
 
 SMALL_FILE_ROWS = 100_000
@@ -34,7 +38,13 @@ def maintain(lane: Lane) -> Maintenance:
     report = Maintenance()
     with without_data_in_errors(lane):
         lane.services.claim_storage()
-        report.staging_removed = _clear_staging(lane)
+        if check_positions(lane):
+            with lease(lane):
+                publish(lane)
+                load_warehouse(lane)
+        lane.log.sync_mirror(thorough=True)
+        with suppress(Busy), lease(lane, wait=False):
+            report.staging_removed = _clear_staging(lane)
         for name in lane.feed.tables:
             if DeltaTable(lane.store, name).position:
                 report.compacted += lane.until_won(partial(_compact, lane, name))
@@ -45,6 +55,7 @@ def maintain(lane: Lane) -> Maintenance:
         if not lane.state.rebuilding:
             checks = [*reconcile_delta(lane, table, True), *reconcile_warehouse(lane, table, True)]
             report.faults = [check.message for check in checks if not check.holds]
+        report.faults += filter(None, [lost_files_fault(lane)])
     return report
 
 
@@ -60,23 +71,18 @@ def _compact(lane: Lane, name: str) -> int:
         files = Writer(lane.store, table.folder, table.position, lane.settings.row_key)
         joined = lane.engine.map(TableWriter(files, table.columns, table.partition_by).join, groups)
         old = [file for group in groups for file in group]
-        table.change(table.position, [f for some in joined for f in some], old, data_change=False)
+        table.change(table.applied, [f for some in joined for f in some], old, data_change=False)
     return sum(map(len, groups))
 
 
 def _clear_staging(lane: Lane) -> int:
     """An empty entry first ends the claim of whatever run staged them, should it still live."""
-    with lease(lane) as leased:
-        place_files(lane)
-        alone = leased and lane.services.project.settings.ledger.type == "sqlite"
-        cutoff = time.time() - ABANDONED_AFTER_SECONDS
-        staged = list(lane.store.list(lane.staging))
-        if not staged or not (alone or all(file.modified < cutoff for file in staged)):
-            return 0
+    place_files(lane)
+    if staged := list(lane.store.list(lane.staging)):
         lane.until_won(lambda: lane.log.commit(Entry()))
         place_files(lane)
         announce(lane)
-        return len(staged)
+    return len(staged)
 
 
 def sweep_unfinished(services: Services) -> int:

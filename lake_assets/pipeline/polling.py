@@ -8,6 +8,7 @@ from posixpath import basename, dirname
 from lake_assets.pipeline.arrival import (
     MARKER,
     Arrival,
+    finished,
     group_folders,
     roots,
     source_of,
@@ -51,7 +52,7 @@ def poll(lane: Lane, bookmark: Bookmark, settle: float) -> list[Arrival]:
         field = "full_load_after" if apart else "source_after"
         found, resume = _next_stretch(lane, apart, getattr(bookmark, field))
         arrivals += found
-        if not unseen(lane, found, settle):
+        if not finished(lane, unseen(lane, found), settle):
             setattr(bookmark, field, resume)
     if not unseen(lane, arrivals):
         bookmark.listed_at = time.time()

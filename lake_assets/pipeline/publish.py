@@ -11,25 +11,27 @@ from lake_assets.engines.ranking import Ranking
 from lake_assets.errors import ConfigError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.log import Conflict
 from lake_assets.pipeline.meaning import PARTIAL_ROWS, require_same_meaning
-from lake_assets.pipeline.placing import place_files
+from lake_assets.pipeline.placing import curated_files_needed, place_files
+from lake_assets.pipeline.positions import reached_by_delta
 from lake_assets.pipeline.tables import delta_folder, delta_mark, table_columns
 from lake_assets.schema.names import DELIVERY
 
 
 def publish(lane: Lane) -> None:
-    require_same_meaning(lane.feed, lane.state)
+    require_same_meaning(lane)
     if lane.state.changed_at and not lane.state.rebuilding:
         lane.services.claim_storage()
-        lane.until_won(partial(_publish, lane))
+        with curated_files_needed(lane):
+            lane.until_won(partial(_publish, lane))
 
 
 def _publish(lane: Lane) -> None:
     place_files(lane)
+    lane.log.sync_mirror()
     if lane.state.rebuilding:
         return
-    require_same_meaning(lane.feed, lane.state)
+    require_same_meaning(lane)
     if unfinished := lane.notes.get("erasing"):
         _erase(lane, unfinished)
     with lane.scratch():
@@ -63,22 +65,21 @@ def _catch_up(lane: Lane, name: str) -> DeltaTable:
     partition_by = lane.settings.partition_by if state.shape.agreed else ()
     if unknown := [column for column in partition_by if column not in state.shape.stored]:
         raise ConfigError(f"{lane.feed.label}: partition_by: there is no column {unknown[0]}.")
-    if table.position > state.head and lane.refresh():
-        raise Conflict
-    if table.exists and not 0 < table.position <= state.head:
-        raise ConfigError(f"{table.url} was not written from this ledger. Move it out of the way.")
+    after = reached_by_delta(lane, table)
     same_layout = table.exists and table.partition_by == partition_by
-    if same_layout and table.position >= state.changed_at:
+    if same_layout and after >= state.changed_at:
         return table
+    if after < state.purged_at:  # a restored table may hold what has been erased
+        lane.note(purged=None)
     files = Writer(lane.store, table.folder, state.changed_at, lane.settings.row_key)
     writer = TableWriter(files, columns, partition_by)
-    whole = not same_layout or table.position < state.rewritten_at
+    whole = not same_layout or after < state.rewritten_at
     if not whole:
         table = table.with_columns(columns)
     # If this run loses the race, the files that it wrote are left to the vacuum.
-    added, leaving = _new_files(lane, name, writer, 0 if whole else table.position)
+    added, leaving = _new_files(lane, name, writer, 0 if whole else after)
     if whole:
-        table.replace(state.changed_at, columns, partition_by, added)
+        table.replace(lane.log.position(state.changed_at), columns, partition_by, added)
     else:
         _swap(lane, table, added, leaving)
     return DeltaTable(lane.store, name)
@@ -119,4 +120,4 @@ def _swap(lane: Lane, table: DeltaTable, added: list[DataFile], leaving: Keys) -
         if new is not None:
             removed.append(old)
             added += new
-    table.change(lane.state.changed_at, added, removed)
+    table.change(lane.log.position(lane.state.changed_at), added, removed)

@@ -1,16 +1,12 @@
 """A delivery's original bytes: in the source or, once loaded, in the archive."""
 
 import hashlib
-import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
-from posixpath import dirname, join
 from typing import TypeVar
 
 from lake_assets.errors import FileChanged
-from lake_assets.pipeline.arrival import MARKER, Arrival, ancestors, source_of, wanted
+from lake_assets.pipeline.arrival import source_of
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 from lake_assets.services.storage import Store, StoredFile
@@ -19,7 +15,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Original = tuple[Store, Sequence[StoredFile]]
 
+MISNAMED = "misnamed"
+"""In place of the hash of a file whose name is not UTF-8."""
 REQUESTS_AT_ONCE = 16
+CHUNK_BYTES = 1 << 20
 
 
 def in_parallel(
@@ -34,19 +33,23 @@ def in_parallel(
 
 def sha256_of(store: Store, files: Sequence[StoredFile]) -> str | None:
     """None if a file is gone, or changed while it was read."""
-    hashes = []
     try:
-        for file in files:
-            with store.open(file.name, file.etag) as stream:
-                hasher = hashlib.sha256()
-                for chunk in iter(partial(stream.read, io.DEFAULT_BUFFER_SIZE * 128), b""):
-                    hasher.update(chunk)
-            hashes.append(hasher.hexdigest())
+        hashes = [sha256_of_start(store, file, file.size) for file in files]
     except FileChanged:
         return None
     if not is_unchanged(store, files):
         return None
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+
+def sha256_of_start(store: Store, file: StoredFile, size: int) -> str:
+    """Returns the hash of a file's first `size` bytes."""
+    hasher = hashlib.sha256()
+    with store.open(file.name, file.etag) as stream:
+        while size and (chunk := stream.read(min(size, CHUNK_BYTES))):
+            hasher.update(chunk)
+            size -= len(chunk)
+    return hasher.hexdigest()
 
 
 def is_unchanged(store: Store, files: Sequence[StoredFile]) -> bool:
@@ -65,11 +68,14 @@ def find_original(lane: Lane, delivery: Delivery) -> Original | None:
     places = [(source, "")]
     if lane.feed.archive:
         archive = lane.services.store(lane.feed.archive)
-        places += [(archive, prefix) for prefix in _archive_prefixes(delivery)]
-    return next(filter(None, (_holds(store, prefix, delivery) for store, prefix in places)), None)
+        places += [(archive, prefix) for prefix in archive_prefixes(delivery)]
+    return next(
+        filter(None, (find_copy(store, prefix, delivery) for store, prefix in places)), None
+    )
 
 
-def _holds(store: Store, prefix: str, delivery: Delivery) -> Original | None:
+def find_copy(store: Store, prefix: str, delivery: Delivery) -> Original | None:
+    """Returns the files under `prefix`, if their hash proves them to be the delivery's bytes."""
     files = [found for file in delivery.stored_files if (found := store.stat(prefix + file.name))]
     same_size = sum(file.size for file in files) == delivery.size
     return (
@@ -79,40 +85,6 @@ def _holds(store: Store, prefix: str, delivery: Delivery) -> Original | None:
     )
 
 
-def _archive_prefixes(delivery: Delivery) -> tuple[str, str]:
+def archive_prefixes(delivery: Delivery) -> tuple[str, str]:
     """A file keeps its name in the archive, unless other bytes have it already."""
     return "", f"_versions/{delivery.sha256[:16]}/"
-
-
-def archivable(lane: Lane, arrivals: Sequence[Arrival]) -> list[Delivery]:
-    """A snapshot stays: after a reload, only its folder says which files are still part of it."""
-    if not lane.feed.archive:
-        return []
-    latest = lane.state.latest
-    present = [latest[a.path] for a in arrivals if a.is_version(latest.get(a.path))]
-    return [d for d in present if d.state in ("loaded", "duplicate") and not d.snapshot]
-
-
-def archive(lane: Lane, arrivals: Sequence[Arrival]) -> None:
-    if not (deliveries := archivable(lane, arrivals)):
-        return
-    source, store = source_of(lane, False), lane.services.store(lane.feed.archive or "")
-    in_parallel(store, partial(_archive_one, source, store), deliveries)
-    # A marker left behind would let the next job's files load before that job has ended.
-    folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
-    for folder in {above for own in folders for above in ancestors(own)}:
-        if not next(wanted(lane, False, source.list(folder)), None):
-            source.delete([join(folder, MARKER)])
-
-
-def _archive_one(source: Store, store: Store, delivery: Delivery) -> None:
-    plain, versioned = _archive_prefixes(delivery)
-    copied = any(_holds(store, prefix, delivery) for prefix in (plain, versioned))
-    prefix = versioned if any(store.stat(file.name) for file in delivery.stored_files) else plain
-    safe = list(delivery.stored_files) if copied else []
-    for file in () if copied else delivery.stored_files:
-        with suppress(FileChanged), source.open(file.name, file.etag) as stream:
-            store.write(prefix + file.name, stream)
-            safe.append(file)
-    for file in safe:
-        source.delete_version(file.name, file.etag)

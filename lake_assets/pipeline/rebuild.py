@@ -8,15 +8,30 @@ from lake_assets.pipeline.arrival import identity_of, is_snapshot, place_of, sou
 from lake_assets.pipeline.decide import Proposal, restored
 from lake_assets.pipeline.forgetting import without_details
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.meaning import edits, meaning_today, require_same_meaning
+from lake_assets.pipeline.meaning import (
+    are_of_reading,
+    edits,
+    meaning_today,
+    require_same_meaning,
+    unrecorded_meaning,
+)
 from lake_assets.pipeline.raw import find_original, in_parallel
 from lake_assets.pipeline.records import Delivery, Entry, Shape
 
 
 def propose_table_rebuild(lane: Lane) -> Proposal:
-    require_same_meaning(lane.feed, lane.state)
+    require_same_meaning(lane)
     line = "The Delta and warehouse tables will be made again from the curated files."
     return Proposal("rebuild", Entry(rewrite=bool(lane.state.changed_at)), [line])
+
+
+def propose_keeping_rows(lane: Lane) -> Proposal:
+    changed = edits(lane)
+    if not are_of_reading(changed):
+        require_same_meaning(lane)
+    lines = ["The loaded rows will stay as they are. Only later files will be read differently:"]
+    lines += [f"  {edit}" for edit in changed.values()]
+    return Proposal("rebuild", unrecorded_meaning(lane) or Entry(), lines, whole_feed=True)
 
 
 def propose_rebuild(lane: Lane) -> Proposal:
@@ -35,8 +50,9 @@ def propose_rebuild(lane: Lane) -> Proposal:
     deliveries = [
         d.but(state="superseded") if d.id in gone else restored(lane, d, "rebuild") for d in loaded
     ]
-    changed = edits(lane.feed, state)
-    if "source.order" in changed:
+    changed = edits(lane)
+    misplaced = any(d.snapshot != is_snapshot(lane.settings, d) for d in loaded)
+    if misplaced or changed.keys() & {"source.order", "source.format"}:
         deliveries = _placed_again(lane, deliveries + state.having("held", "pending"))
     if purge := any(key == MASK_KEY or key.startswith("mask.") for key in changed):
         detailed = [d for d in state.deliveries.values() if without_details(d) != d]

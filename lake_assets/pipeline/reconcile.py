@@ -8,7 +8,8 @@ from lake_assets.engines.merge import repeated_keys
 from lake_assets.errors import ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.load import checksum_as_loaded, owner_of
+from lake_assets.pipeline.load import checksum_as_loaded
+from lake_assets.pipeline.positions import owner_of
 from lake_assets.pipeline.records import digest
 from lake_assets.pipeline.tables import table_columns
 from lake_assets.services.warehouse import Warehouse
@@ -56,13 +57,13 @@ def reconcile_warehouse(lane: Lane, table: DeltaTable, thorough: bool) -> Iterat
         return
     expected = expected_rows(lane, table)
     scans = lane.settings.keyed and (thorough or expected <= ROWS_SCANNED_ON_A_LOAD)
-    position = warehouse.position(name, owner_of(lane))
+    position = warehouse.position(name, owner_of(lane)).number
     rows, keys = (
         warehouse.count(name, lane.settings.key if scans and expected else ())
         if position
         else (0, 0)
     )
-    if rows != expected and table.position != warehouse.position(name, owner_of(lane)):
+    if rows != expected and table.position != warehouse.position(name, owner_of(lane)).number:
         return  # another run is loading it
     fault = f"has {rows:,} rows, but the ledger expects {expected:,}" if rows != expected else None
     if thorough and not fault and (changed := _changed_table(lane, warehouse)):
@@ -83,7 +84,7 @@ def _changed_table(lane: Lane, warehouse: Warehouse) -> str | None:
     position = lane.state.changed_at
     for table in (DeltaTable(lane.store, name) for name in lane.feed.tables):
         name = lane.feed.warehouse_table(table.name)
-        level = 0 < position == table.position == warehouse.position(name, owner_of(lane))
+        level = 0 < position == table.position == warehouse.position(name, owner_of(lane)).number
         if not level or table.foreign_version or _lost_files(lane, table):
             continue
         try:

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from lake_assets.engines.files import DataFile
 from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import Change
+from lake_assets.services.ledger import Position
 from lake_assets.services.storage import StoredFile
 
 DeliveryState = Literal[
@@ -94,6 +95,8 @@ class Delivery(Struct, frozen=True, omit_defaults=True, gc=False):
     decisions: tuple[Decision, ...] = ()
     again: Literal["retry", "rebuild", "restore"] | None = None
     """It has loaded, and is to be judged once more."""
+    extends: int = 0
+    """The unfinished version of the file that this one completes, whose rows had loaded."""
 
     def but(self, **changes: Any) -> "Delivery":
         return structs.replace(self, **changes)
@@ -184,3 +187,12 @@ class Entry:
     observed: dict[int, dict[str, float]] = field(default_factory=dict)
     """By loaded delivery, the metrics that later rules may look back on."""
     notices: list[Notice] = field(default_factory=list)
+    abandoned: list[Position] = field(default_factory=list)
+    """Positions from another history. A table that is at one may be overwritten."""
+    decision: Decision | None = None
+    """Who asked for the entry, if a person did."""
+
+    @property
+    def identity(self) -> int:
+        """Tells it from an entry of the same number in another history, and survives erasing."""
+        return int(digest(self.time)[:15], 16)

@@ -142,7 +142,8 @@ class Standing:
                 "resend",
             )
         late = last is not None and delivery.rank < last.rank
-        if last and late and not (versions or delivery.snapshot or settings.order_by):
+        has_place = versions or delivery.extends or delivery.snapshot or settings.order_by
+        if last and late and not has_place:
             yield Reason(
                 "order",
                 f"it sorts before {last.file}, which has loaded. Approving loads it in that "

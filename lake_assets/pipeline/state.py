@@ -6,6 +6,7 @@ from functools import cached_property
 
 from lake_assets.engines.files import DataFile
 from lake_assets.pipeline.records import Crawl, Delivery, DeliveryState, Entry, Shape
+from lake_assets.services.ledger import Position
 
 METRICS_KEPT = 1000
 _OPEN = frozenset({"pending", "held"})
@@ -28,6 +29,7 @@ class State:
     """The last entry that the tables must follow."""
     rewritten_at: int = 0
     purged_at: int = 0
+    abandoned: set[Position] = field(default_factory=set)
 
     def apply(self, entry: Entry) -> None:
         self.head += 1
@@ -44,6 +46,7 @@ class State:
         for id in list(self.observed)[:-METRICS_KEPT]:
             del self.observed[id]
         self.renames.update(entry.renames)
+        self.abandoned.update(entry.abandoned)
         self.crawl = entry.crawls[-1] if entry.crawls else self.crawl
         self.alerted.update(c.describe() for notice in entry.notices for c in notice.changes)
         self.shape = entry.shape or self.shape

@@ -1,13 +1,13 @@
 """How a feed stands, in the shape that `run --json` and `status --json` print."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 from lake_assets.config.loading import Feed
 from lake_assets.pipeline import advice
-from lake_assets.pipeline.arrival import Listing, unseen
+from lake_assets.pipeline.arrival import Arrival, Listing, finished, unseen
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.standing import blocker
@@ -31,10 +31,15 @@ def feed_status(
                 described[delivery.id]["waits_for"] = held.file
     unrecorded = []
     if listing:
-        new = [arrival.file for arrival in unseen(lane, listing.arrivals)]
-        unrecorded = _unrecorded(new, "the next run") + _unrecorded(
-            listing.open_folders, "_SUCCESS"
-        )
+        new = [a for a in unseen(lane, listing.arrivals) if not _is_only_touched(state, a)]
+        ready = set(finished(lane, new))
+        unrecorded = [
+            *(
+                _unrecorded(a.file, "the next run" if a in ready else "a writer to finish")
+                for a in new
+            ),
+            *(_unrecorded(folder, "_SUCCESS") for folder in listing.open_folders),
+        ]
     counts = Counter(map(attrgetter("state"), state.deliveries.values())) + Counter(
         pending=len(unrecorded)
     )
@@ -62,7 +67,15 @@ def delivery_status(feed: Feed, delivery: Delivery) -> dict[str, Any]:
     }
 
 
-def _unrecorded(files: Sequence[str], waits_for: str) -> list[dict[str, Any]]:
+def _is_only_touched(state: State, arrival: Arrival) -> bool:
+    """Whether it looks like a recorded file that was moved or restored. A run hashes it to know."""
+    last = state.latest.get(arrival.path)
+    return bool(
+        last and last.etag and (last.size, last.modified) == (arrival.size, arrival.modified)
+    )
+
+
+def _unrecorded(file: str, waits_for: str) -> dict[str, Any]:
     counts = dict.fromkeys(("rows", "quarantined", "filtered", "loaded"), 0)
     rest = {"reasons": [], "changes": [], "why": [], "next": [], "waits_for": waits_for}
-    return [{"id": None, "file": file, "state": "pending", **counts, **rest} for file in files]
+    return {"id": None, "file": file, "state": "pending", **counts, **rest}

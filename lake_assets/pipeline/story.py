@@ -8,12 +8,12 @@ from msgspec.structs import asdict
 from lake_assets.engines import parquet
 from lake_assets.engines.settle import NO_ROWS, Settle
 from lake_assets.pipeline.batch import Batch
+from lake_assets.pipeline.failures import without_data_in_errors
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.records import Delivery, Entry
 from lake_assets.pipeline.staging import quarantined_rows
 from lake_assets.pipeline.status import delivery_status
-from lake_assets.pipeline.steps import without_data_in_errors
 from lake_assets.schema.names import DELIVERY, LINE, REASONS, ROW
 
 _WHERE_AND_WHY = {DELIVERY: "bigint", ROW: "bigint", LINE: "bigint", REASONS: "array<string>"}

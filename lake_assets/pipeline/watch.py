@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -36,7 +35,7 @@ def watch_table(services: Services, watch: Watch) -> WatchReport:
     try:
         return _look(services, watch)
     except LakeError as error:
-        command = _command(services, "watch", watch.table)
+        command = services.project.command("watch", watch.table)
         message = f"{error}\n\nWhen that is mended, run: {command}"
         failure = _alert(watch, "run_failed", "could not be checked", message, _now())
         try:
@@ -88,11 +87,12 @@ def _drift_alert(
     current: TableVersion,
     changes: tuple[Change, ...],
 ) -> Alert:
+    history = services.project.command("schema", "history", "--table", watch.table)
     lines = [
         f"{watch.table} changed between versions {previous} and {current.number}:",
         *(f"- {change.describe()}" for change in changes),
         "",
-        f"For its versions, run: {_command(services, 'schema', 'history', '--table', watch.table)}",
+        f"For its versions, run: {history}",
     ]
     occasion = f"{previous} {current.number} {current.created.timestamp()}"
     return _alert(watch, "drift", "changed its schema", "\n".join(lines), occasion, changes)
@@ -115,11 +115,6 @@ def _alert(
         message=message,
         changes=tuple(change.to_json() for change in changes),
     )
-
-
-def _command(services: Services, *words: str) -> str:
-    env = services.project.env
-    return shlex.join(["lake", *words, *(("--env", env) if env else ())])
 
 
 def _now() -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lake_assets.config.loading import Project
 from lake_assets.config.project import AlertSettings
@@ -42,6 +42,13 @@ class Connectors:
     """Starts a Spark session, given its settings."""
 
 
+class Owner(NamedTuple):
+    """The ledger that a storage belongs to."""
+
+    identity: str
+    kept_in: str
+
+
 class Services:
     def __init__(self, project: Project, connectors: Connectors | None = None) -> None:
         self.project = project
@@ -49,6 +56,8 @@ class Services:
         self.aws = Aws(project.environment, self.connectors.aws)
         self._stores: dict[str, Store] = {}
         self._claimed = False
+        self.warehouse_answers = True
+        """False once it has failed to tell a position, so that each feed does not wait for it."""
 
     @property
     def storage(self) -> Store:
@@ -129,26 +138,42 @@ class Services:
 
     def claim_storage(self) -> None:
         """Ties storage to this ledger: a second ledger would load every file again."""
-        if not (self._claimed or self.owns_storage()):
-            marker = {"ledger": self.ledger.identity(), "kept_in": str(self.ledger)}
-            if not self.storage.create(OWNER_MARKER, json.dumps(marker).encode()):
-                self.owns_storage()
-        if not (self._claimed or self.ledger.notes(_PROJECT_NOTES)):
+        if self._claimed:
+            return
+        if not (self.owns_storage() or self.storage.create(OWNER_MARKER, self._owner_marker())):
+            self.owns_storage()  # another ledger may have come first
+        if not self._storage_in_use():
             self.ledger.set_notes(_PROJECT_NOTES, {"storage": self.storage.url()})
         self._claimed = True
 
     def owns_storage(self) -> bool:
-        """False while no ledger has claimed it; `ConfigError` if another has."""
-        marker = self.storage.url(OWNER_MARKER)
-        used = self.ledger.notes(_PROJECT_NOTES).get(
-            "storage"
-        )  # set after the marker, so read first
+        """Returns False while no ledger has claimed it, and raises `ConfigError` if another has."""
+        if (owner := self.storage_owner()) is None:
+            return False
+        if owner.identity == self.ledger.identity():
+            return True
+        elsewhere = f"set `storage` in {self.project.settings_file} to an empty place"
+        recover = f"`{self.project.command('recover')}`"
+        if owner.kept_in == str(self.ledger):
+            which = f"an earlier ledger at {owner.kept_in}"
+            remedy = f"{recover} makes that ledger again from storage. To start anew, {elsewhere}"
+        else:
+            which = f"another ledger, {owner.kept_in}"
+            remedy = f"Use that ledger, or {elsewhere}. If it is lost, {recover} makes it again"
+        raise ConfigError(
+            f"The storage {self.storage.url()} belongs to {which}. This project's ledger, "
+            f"{self.ledger}, does not know what is loaded there and would load it twice. {remedy}."
+        )
+
+    def storage_owner(self) -> Owner | None:
+        """Returns the ledger that has claimed the storage, if one has."""
+        used = self._storage_in_use()  # set after the marker, so read first
         try:
-            owner = json.loads(self.storage.read(OWNER_MARKER))
-            identity, kept_in = owner["ledger"], owner["kept_in"]
+            marker = json.loads(self.storage.read(OWNER_MARKER))
+            return Owner(marker["ledger"], marker["kept_in"])
         except FileChanged:
             if not used or used == self.storage.url():
-                return False
+                return None
             raise ConfigError(
                 f"The ledger {self.ledger} keeps its tables in {used}, not {self.storage.url()}. "
                 f"Set `storage` in {self.project.settings_file} to that, or move all of it here, "
@@ -156,15 +181,22 @@ class Services:
             ) from None
         except (ValueError, KeyError, TypeError):
             raise ConfigError(
-                f"{marker} is damaged. If this storage belongs to {self.ledger}, delete that file."
+                f"{self.storage.url(OWNER_MARKER)} is damaged. If this storage belongs to "
+                f"{self.ledger}, delete that file."
             ) from None
-        if identity != self.ledger.identity():
-            lost = kept_in == str(self.ledger)
-            which = f"an earlier ledger at {kept_in}" if lost else f"another ledger, {kept_in}"
+
+    def replace_owner(self, lost: Owner) -> None:
+        """Makes this ledger, which must be unused, take the place of a lost one."""
+        if used := self._storage_in_use():
             raise ConfigError(
-                f"The storage {self.storage.url()} belongs to {which}. This project's ledger, "
-                f"{self.ledger}, does not know what is loaded there and would load it twice. "
-                f"{'Restore' if lost else 'Use'} that ledger, or set `storage` in "
-                f"{self.project.settings_file} to an empty place."
+                f"The ledger {self.ledger} has a history of its own, for {used}, so it cannot "
+                f"take the place of {lost.kept_in}. Move it out of the way, or name a new one."
             )
-        return True
+        self.ledger.assume_identity(lost.identity)
+        self.storage.write(OWNER_MARKER, self._owner_marker())
+
+    def _storage_in_use(self) -> str | None:
+        return self.ledger.notes(_PROJECT_NOTES).get("storage")
+
+    def _owner_marker(self) -> bytes:
+        return json.dumps({"ledger": self.ledger.identity(), "kept_in": str(self.ledger)}).encode()

@@ -50,6 +50,8 @@ class SqliteFile:
         with self._connection(self.path) as connection:
             connection.execute("PRAGMA secure_delete = ON")  # not every build's default
             connection.execute("BEGIN IMMEDIATE")
+            if _format_of(connection) < self.version:  # so that an older release keeps out
+                connection.execute(f"PRAGMA user_version = {self.version}")
             yield connection
             connection.execute("COMMIT")
 

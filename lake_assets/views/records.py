@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from lake_assets.errors import LakeError
-
 INGEST_STAGES = ("raw", "crawled", "curated")
 Metadata = dict[str, Any]
 """Numbers, text, and the three kinds of value below."""
@@ -71,12 +69,3 @@ class Verdict(NamedTuple):
     description: str | None = None
     warning: bool = False
     metadata: Metadata | None = None
-
-
-class Outcome(NamedTuple):
-    """Of one step."""
-
-    events: Sequence[Made | Verdict] = ()
-    failure: LakeError | None = None
-    unsent: str | None = None
-    """Why some news has to wait for the next run."""

@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 
-from lake_assets.pipeline import steps
+from lake_assets_tests.sandbox import step
 
 RULES = """
 rules: |
@@ -64,7 +64,7 @@ def test_the_gate_holds_when_a_later_asset_is_launched_alone(box, dagster, stage
     box.drop("orders/a.csv", "n\n1\n")
     box.catch_up("orders")
     box.drop("orders/b.csv", "n\n-1\n")
-    steps.ingest(box.lane("orders"))
+    step(box.lane("orders"), "ingest")
     box.drop("orders/c.csv", "n\n-2\n")  # not judged yet
     assert dagster.run("load_orders", asset_selection=[dg.AssetKey([stage, "orders"])]).success
     assert box.rows("orders", "n") == [(1,)]

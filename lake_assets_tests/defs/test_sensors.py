@@ -8,10 +8,11 @@ import dagster as dg
 import pytest
 
 from lake_assets.defs import sensors
-from lake_assets.pipeline import polling
+from lake_assets.pipeline import lease, polling
 from lake_assets.pipeline.arrival import list_source
 from lake_assets.pipeline.decide import propose_skip
 from lake_assets.pipeline.freshness import missed_deadline
+from lake_assets_tests.backups import back_up
 
 IDLE = "Nothing is waiting."
 
@@ -58,13 +59,41 @@ def test_work_left_undone_is_tried_ever_more_slowly_but_news_at_once(box, dagste
     assert dagster.asks_for_run("orders")
 
 
-def test_it_waits_for_a_run_but_not_for_ever(box, dagster, advance):
+def test_it_goes_by_the_lease_and_not_by_a_runs_age(box, dagster, advance, monkeypatch):
     box.feed("orders")
     drop_earlier(box, "orders/a.csv", "n\n1\n")
     dagster.instance.add_run(dg.DagsterRun("load_orders", status=dg.DagsterRunStatus.STARTED))
     assert dagster.tick("orders") == "A run is under way."
-    advance(sensors.PRESUMED_DEAD_SECONDS + 1)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 10**6)
+    with lease.lease(box.lane("orders")):
+        advance(7200)
+        assert dagster.tick("orders") == "A run is under way."
+    assert dagster.tick("orders") == "A run is under way.", "it may be between two steps"
+    advance(sensors.LEASE_SECONDS + 1)
     assert dagster.asks_for_run("orders")
+
+
+def test_it_waits_for_a_run_that_dagster_did_not_start(box, dagster):
+    box.feed("orders")
+    drop_earlier(box, "orders/a.csv", "n\n1\n")
+    with lease.lease(box.lane("orders")):
+        assert dagster.tick("orders") == "A run is under way."
+    assert dagster.asks_for_run("orders")
+
+
+@pytest.mark.parametrize("part", ["delta", "warehouse"])
+def test_it_notices_a_restored_table(box, dagster, advance, part):
+    box.feed("orders")
+    drop_earlier(box, "orders/a.csv", "n\n1\n")
+    box.lake("run")
+    restore = back_up(box, part)
+    drop_earlier(box, "orders/b.csv", "n\n2\n")
+    box.lake("run")
+    dagster.tick("orders")
+    restore()
+    advance(sensors.POSITIONS_SECONDS + 1)
+    assert dagster.run("load_orders", dagster.tick("orders").run_config).success
+    assert box.rows("orders", "n") == [(1,), (2,)]
 
 
 def test_a_reference_loads_first(box, dagster, advance):

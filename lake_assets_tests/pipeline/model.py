@@ -11,7 +11,7 @@ class Row(NamedTuple):
     value: int | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Sent:
     number: int
     name: str
@@ -19,6 +19,7 @@ class Sent:
     state: str = "pending"
     approved: frozenset = frozenset()
     reasons: frozenset = frozenset()
+    replaced: tuple = ()
 
     @property
     def rank(self):
@@ -26,9 +27,14 @@ class Sent:
 
 
 class Model:
-    def __init__(self, load, order_by):
-        self.load, self.order_by = load, order_by
+    def __init__(self, load, order_by, left_out=None):
+        """`where` leaves out the rows whose value is `left_out`."""
+        self.load, self.order_by, self.left_out = load, order_by, left_out
         self.landing, self.sent = {}, []
+        self.archive = None
+        """With an archive, the names and contents that it holds."""
+        self.modulus = 100
+        """The key is derived as the id modulo this."""
 
     def having(self, state):
         return sorted((s for s in self.sent if s.state == state), key=lambda s: s.rank)
@@ -45,6 +51,29 @@ class Model:
             if keyed and any(held.rank < sent.rank for held in self.having("held")):
                 break
             self.judge(sent)
+        if self.archive is not None:
+            latest = {sent.name: sent for sent in self.sent}.values()
+            self.archive |= {(s.name, s.rows) for s in latest if s.state in ("loaded", "duplicate")}
+
+    def has_original(self, sent):
+        return self.landing[sent.name] == sent.rows or (sent.name, sent.rows) in (
+            self.archive or ()
+        )
+
+    def forget_approvals(self):
+        """An approval is for the feed file that it was given under."""
+        for sent in self.sent:
+            sent.approved = frozenset()
+
+    def unload(self, sent):
+        sent.state = "rejected"
+        for old in filter(self.has_original, sent.replaced):
+            old.state = "loaded"
+
+    def rows_of(self, sent):
+        """In a keyed feed, a row that is left out is a delete."""
+        rows = [row._replace(id=row.id % self.modulus) for row in sent.rows]
+        return [r._replace(op="D") if r.value == self.left_out else r for r in rows]
 
     def judge(self, sent):
         loaded = self.having("loaded")
@@ -72,12 +101,13 @@ class Model:
             earlier = [held for held in self.having("held") if held.rank < sent.rank]
             for old in versions if self.load == "append" else earlier:
                 old.state = "superseded"
+            sent.replaced = versions if self.load == "append" else ()
 
     def changes(self):
         """By key, each loaded row from lowest rank to highest."""
         by_key = {}
         for sent in self.having("loaded"):
-            for row in sent.rows:
+            for row in self.rows_of(sent):
                 seen = by_key.setdefault(row.id, [])
                 at = max((at for at, _ in seen), default=-1) if row.at is None else row.at
                 seen.append((at if self.order_by else 0, row))
@@ -89,9 +119,8 @@ class Model:
     def table(self):
         loaded = self.having("loaded")
         if self.load in ("append", "replace"):
-            rows = [
-                row for s in (loaded if self.load == "append" else loaded[-1:]) for row in s.rows
-            ]
+            shown = loaded if self.load == "append" else loaded[-1:]
+            rows = [row for sent in shown for row in self.rows_of(sent) if row.op != "D"]
         else:
             rows = [rows[-1] for rows in self.changes().values() if rows[-1].op != "D"]
         return sorted((row[1:] for row in rows), key=repr)

@@ -8,6 +8,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
 from lake_assets.services.warehouse.snowflake_session import Session
+from lake_assets_tests.sandbox import step
 
 
 @pytest.fixture
@@ -126,13 +127,12 @@ def test_glue_gets_the_tables_and_cloudwatch_the_counts(cloud_box, aws_client, b
 
 
 def test_a_success_is_announced_only_when_asked_for_and_only_once_it_can_be_read(box):
-    from lake_assets.pipeline import steps
     from lake_assets.pipeline.announce import announce
 
     box.configure(alerts=[{"type": "file", "events": ["loaded"]}])
     box.feed("f")
     box.drop("f/a.csv", "id\n1\n")
-    steps.ingest(lane := box.lane("f"))
+    step(lane := box.lane("f"), "ingest")
     announce(lane)
     assert box.alerts() == []
     box.catch_up("f")

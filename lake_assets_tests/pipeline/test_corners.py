@@ -9,9 +9,10 @@ import pytest
 
 from lake_assets.engines import parquet
 from lake_assets.errors import ConfigError, DataError
-from lake_assets.pipeline import decide, log, steps
+from lake_assets.pipeline import decide, log
 from lake_assets.pipeline.rebuild import propose_rebuild
 from lake_assets.services.storage.local import LocalStore
+from lake_assets_tests.sandbox import step
 
 UPSERT = "load: upsert\nkey: id\n"
 DMS = "key: id\ncolumns:\n  id: int\n  v: string\n"
@@ -69,7 +70,7 @@ def test_a_run_under_the_old_feed_file_cannot_undo_a_new_mask(box):
 
     old.engine.examine = meanwhile
     with pytest.raises(ConfigError):
-        steps.ingest(old)
+        step(old, "ingest")
     box.catch_up("f")
     assert box.files_holding("Planted") == [] and len(box.rows("f", "id")) == 2
 

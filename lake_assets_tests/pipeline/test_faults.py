@@ -3,23 +3,21 @@
 import errno
 import itertools
 import os
-import signal
 import subprocess
 import sys
-import time
 from contextlib import nullcontext
 from functools import partial
 
 import pytest
 
 from lake_assets.errors import ServiceError
-from lake_assets.pipeline import batch, decide, lease, steps
+from lake_assets.pipeline import decide, lease
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.maintain import maintain
 from lake_assets.pipeline.rebuild import propose_rebuild
 from lake_assets.services.warehouse import local as local_warehouse
 from lake_assets_tests.pipeline.ordeal import Ordeal, kill_repeatedly
-from lake_assets_tests.sandbox import Sandbox
+from lake_assets_tests.sandbox import Sandbox, step
 
 
 class Death(BaseException):
@@ -30,7 +28,7 @@ def durable_writes(box):
     services = box.services()
     methods = {
         type(services.storage): ("write", "create", "copy", "delete", "delete_version"),
-        type(services.ledger): ("append", "set_notes", "save_snapshot"),
+        type(services.ledger): ("append", "set_notes", "swap_note", "save_snapshot"),
         type(services.catalog): ("put",),
         type(services.alerts): ("send",),
         type(services.warehouse): ("load",),
@@ -150,7 +148,7 @@ def test_death_during_a_rebuild_that_masks_a_column(tmp_path):
 
 @pytest.mark.parametrize("feed", ["events", "people"])
 def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkeypatch):
-    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
     ordeal = Ordeal(box, (feed,))
 
     def another_run():
@@ -169,7 +167,7 @@ def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkey
 
 @pytest.mark.parametrize("edit", ["partition_by: kind", "mask: {place: redact}"])
 def test_a_writer_stalls_while_it_changes_the_partitions(tmp_path, monkeypatch, edit):
-    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
     for point in itertools.count():
         box = Sandbox(tmp_path / str(point))
         box.feed("f", "load: upsert\nkey: id\npartition_by: place")
@@ -179,13 +177,13 @@ def test_a_writer_stalls_while_it_changes_the_partitions(tmp_path, monkeypatch, 
         lane = box.lane("f")
         if "mask" in edit:
             decide.carry_out(lane, propose_rebuild(lane), "tester", None)
-            steps.ingest(lane)
+            step(lane, "ingest")
 
         def another_run(box=box):
             box.drop("f/2.csv", "id,place,kind\n1,Oslo,new\n")
             box.catch_up("f")
 
-        if not interrupted(box, point, partial(steps.update_delta, lane), another_run):
+        if not interrupted(box, point, partial(step, lane, "delta"), another_run):
             break
         assert box.rows("f", "id", "kind") == [(1, "new")]
         assert maintain(box.lane("f")).faults == []
@@ -193,7 +191,7 @@ def test_a_writer_stalls_while_it_changes_the_partitions(tmp_path, monkeypatch, 
 
 
 def test_maintenance_in_the_middle_of_a_load_harms_nothing(box, monkeypatch):
-    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
     ordeal = Ordeal(box, ("people",))
     for point in itertools.count(0, 5):
         ordeal.send()
@@ -218,24 +216,6 @@ def test_two_runs_at_once(any_box):
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
     ordeal.check_complete()
-
-
-def test_a_stopped_process_does_not_block_the_feed(box, monkeypatch):
-    monkeypatch.setattr(lease, "LEASE_WAIT_SECONDS", 0.1)
-    box.configure(warehouse="none")
-    box.feed("f")
-    box.drop("f/1.csv", "id\n" + "".join(f"{i}\n" for i in range(300_000)))
-    with box.process("run") as run:
-        while run.poll() is None and "reading" not in box.lane("f").notes:
-            time.sleep(0.005)
-        time.sleep(0.02)
-        run.send_signal(signal.SIGSTOP)
-        try:
-            box.catch_up("f")
-        finally:
-            run.send_signal(signal.SIGCONT)
-        assert run.wait() == 0, run.stdout.read()
-    assert box.delta("f")["id"].sort().to_list() == list(range(300_000))
 
 
 def test_a_full_disk(box, monkeypatch):
@@ -281,30 +261,6 @@ def test_a_locked_warehouse_delays_only_the_warehouse(box, monkeypatch):
     assert box.rows("f", "id") == [(1,), (2,)]
 
 
-def test_a_file_that_crashes_the_process_is_read_alone_and_then_held(box, monkeypatch):
-    box.feed("f")
-    for name in "abc":
-        box.drop(f"f/{name}.csv", f"id\n{name}\n")
-    read, deaths = batch.Batch.read, []
-
-    def deadly(self):
-        if any(delivery.file == "b.csv" for delivery in self._deliveries):
-            deaths.append(dict(self.lane.notes))
-            raise Death
-        read(self)
-
-    monkeypatch.setattr(batch.Batch, "read", deadly)
-    for _ in range(4):
-        with pytest.raises(Death):
-            box.catch_up("f")
-        box.lane("f").note(reading=deaths[-1]["reading"])  # a dead process clears nothing
-    deliveries = box.catch_up("f")
-    assert [d.state for d in deliveries.values()] == ["loaded", "held", "loaded"]
-    assert "crashed the process 4 times" in deliveries["b.csv"].reasons[0].message
-    monkeypatch.undo()
-    assert box.decide("f", decide.propose_retry)["b.csv"].state == "loaded"
-
-
 def test_a_file_that_changes_while_it_is_read_is_read_again(box, monkeypatch):
     box.feed("f")
     box.drop("f/a.csv", "id\n1\n")
@@ -317,7 +273,7 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(box, monkeypatch):
         return exam
 
     monkeypatch.setattr(lane.engine, "examine", while_the_sender_writes)
-    steps.ingest(lane)
+    step(lane, "ingest")
     assert lane.state.curated == []
     box.catch_up("f")
     assert box.rows("f", "id") == [(1,), (2,)]

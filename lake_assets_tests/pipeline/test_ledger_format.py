@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from lake_assets.pipeline.log import Log
-
 STORED = json.loads(Path(__file__).with_name("ledger_format_1.json").read_text())
+
+
+def log_of(box, feed):
+    box.feed(feed)
+    return box.lane(feed).log
 
 
 def packed(record):
@@ -25,7 +28,7 @@ def test_a_format_1_ledger_opens(box, with_snapshot):
         ledger.append("f", number, packed(entry))
     if with_snapshot:
         ledger.save_snapshot("f", packed(STORED["snapshot"]))
-    state = Log(ledger, "f").state
+    state = log_of(box, "f").state
     assert [(d.file, d.state, d.loaded, d.quarantined) for d in state.deliveries.values()] == [
         ("1.csv", "loaded", 2, 1),
         ("2.csv", "duplicate", 0, 0),
@@ -42,7 +45,7 @@ def test_nothing_that_format_1_stored_is_dropped(box):
     ledger = box.services().ledger
     for number, entry in enumerate(STORED["entries"], 1):
         ledger.append("old", number, packed(entry))
-    old, new = Log(ledger, "old"), Log(ledger, "new")
+    old, new = log_of(box, "old"), log_of(box, "new")
     for _, entry in old.since(0):
         new.commit(entry)
     written = [json.loads(zlib.decompress(body))[0] for _, body in ledger.entries("new")]

@@ -1,25 +1,39 @@
 """One gapless log a feed, with a few mutable notes beside it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class Position(NamedTuple):
+    """The entry that a table has reached. Two histories can share a number, but not an identity."""
+
+    number: int = 0
+    identity: int = 0
+    """0 for a table that was last written in format 1."""
 
 
 class Ledger(Protocol):
-    """Stamped with `FORMAT_VERSION` when it is made; a later format is refused, not misread.
+    """A database of logs. Bodies are of any size, and every read is strongly consistent.
 
-    Bodies are of any size, and every read is strongly consistent.
+    The first write stamps it with `FORMAT_VERSION`. A later format is refused, not misread.
     """
 
     def identity(self) -> str:
-        """Random, and fixed when the ledger is made."""
+        """Returns the random name that the ledger got when it was made."""
+
+    def assume_identity(self, identity: str) -> None:
+        """Takes the place of a lost ledger."""
 
     def append(self, feed: str, number: int, body: bytes) -> bool:
         """Inserts entry `number`, unless another writer has."""
 
     def overwrite(self, feed: str, number: int, body: bytes) -> None:
         """Replaces an entry's body, and keeps no copy of the old one."""
+
+    def truncate(self, feed: str, after: int) -> None:
+        """Deletes the snapshot and the entries after that one."""
 
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         """Lazily, in order."""
@@ -31,6 +45,9 @@ class Ledger(Protocol):
 
     def set_notes(self, feed: str, notes: Mapping[str, str | None]) -> None:
         """None removes a note; notes not named stay."""
+
+    def swap_note(self, feed: str, name: str, old: str, new: str) -> bool:
+        """Sets a note only if it is still `old`. An absent note counts as empty."""
 
     def snapshot(self, feed: str) -> bytes | None:
         """The last one saved, so that a reader need not replay the whole log."""

@@ -35,15 +35,21 @@ class DynamoLedger:
         self._api = Api(aws, "dynamodb")
         self._table = table
         self._identity: str | None = None
+        self._format = FORMAT_VERSION
 
     def __str__(self) -> str:
         return f"the DynamoDB table {self._table}"
 
     def identity(self) -> str:
         while not (identity := self._stamp()):
-            stamp = {"writer": {"S": uuid.uuid4().hex}, "format": {"N": str(FORMAT_VERSION)}}
-            self._insert(_key("#ledger", "identity") | stamp)
+            self._insert(_identity_item(uuid.uuid4().hex))
+        if self._format < FORMAT_VERSION:  # so that an older release keeps out
+            self.assume_identity(identity)
         return identity
+
+    def assume_identity(self, identity: str) -> None:
+        self._call("PutItem", Item=_identity_item(identity))
+        self._identity, self._format = identity, FORMAT_VERSION
 
     def append(self, feed: str, number: int, body: bytes) -> bool:
         self.identity()
@@ -54,6 +60,13 @@ class DynamoLedger:
 
     def overwrite(self, feed: str, number: int, body: bytes) -> None:
         self._replace(feed, _entry(number), body)
+
+    def truncate(self, feed: str, after: int) -> None:
+        entries = list(self._between(feed, _entry(after + 1), f"entry#{_LAST}"))
+        # Last first, so that an interruption leaves no gap.
+        for item in filter(None, [self._get(feed, "snapshot"), *reversed(entries)]):
+            self._write_all([_delete(_key(feed, item["sk"]["S"]))])
+            self._discard_parts(feed, item)
 
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         self._stamp()
@@ -72,13 +85,27 @@ class DynamoLedger:
 
     def set_notes(self, feed: str, notes: Mapping[str, str | None]) -> None:
         self.identity()
-        requests = []
-        for name, value in notes.items():
-            # A name may be longer than a sort key can be.
-            key = _key(feed, f"note#{hashlib.sha256(name.encode()).hexdigest()}")
-            note: Item = {"name": {"S": name}, "value": {"S": value}}
-            requests.append(_delete(key) if value is None else _put(key | note))
-        self._write_all(requests)
+        self._write_all(
+            [
+                _delete(_note_key(feed, name)) if value is None else _put(_note(feed, name, value))
+                for name, value in notes.items()
+            ]
+        )
+
+    def swap_note(self, feed: str, name: str, old: str, new: str) -> bool:
+        self.identity()
+        absent = "" if old else "attribute_not_exists(pk) OR "
+        with tolerating("ConditionalCheckFailedException"):
+            self._call(
+                "PutItem",
+                Item=_note(feed, name, new),
+                # The new value passes too, since the SDK may repeat a put whose answer was lost.
+                ConditionExpression=f"{absent}#value = :old OR #value = :new",
+                ExpressionAttributeNames={"#value": "value"},
+                ExpressionAttributeValues={":old": {"S": old}, ":new": {"S": new}},
+            )
+            return True
+        return False
 
     def snapshot(self, feed: str) -> bytes | None:
         self._stamp()
@@ -131,8 +158,8 @@ class DynamoLedger:
                     "one. Name a new table, and run `lake setup`."
                 ) from None
             if stamp:
-                found = int(stamp["format"]["N"])
-                refuse_later_format(f"The ledger in {self}", found, FORMAT_VERSION)
+                self._format = int(stamp["format"]["N"])
+                refuse_later_format(f"The ledger in {self}", self._format, FORMAT_VERSION)
                 self._identity = stamp["writer"]["S"]
         return self._identity
 
@@ -206,6 +233,20 @@ class DynamoLedger:
 
 def _key(pk: str, sk: str) -> Item:
     return {"pk": {"S": pk}, "sk": {"S": sk}}
+
+
+def _identity_item(identity: str) -> Item:
+    stamp = {"writer": {"S": identity}, "format": {"N": str(FORMAT_VERSION)}}
+    return _key("#ledger", "identity") | stamp
+
+
+def _note_key(feed: str, name: str) -> Item:
+    """Hashed, since a name may be longer than a sort key can be."""
+    return _key(feed, f"note#{hashlib.sha256(name.encode()).hexdigest()}")
+
+
+def _note(feed: str, name: str, value: str) -> Item:
+    return _note_key(feed, name) | {"name": {"S": name}, "value": {"S": value}}
 
 
 def _entry(number: int) -> str:

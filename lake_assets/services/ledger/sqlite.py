@@ -27,6 +27,10 @@ class SqliteLedger:
         with self._file.writing() as db:
             return db.execute("SELECT id FROM identity").fetchone()[0]
 
+    def assume_identity(self, identity: str) -> None:
+        with self._file.writing() as db:
+            db.execute("UPDATE identity SET id = ?", (identity,))
+
     def append(self, feed: str, number: int, body: bytes) -> bool:
         with self._file.writing() as db:
             insert = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?)"
@@ -36,6 +40,11 @@ class SqliteLedger:
         with self._file.writing() as db:
             update = "UPDATE entries SET body = ? WHERE feed = ? AND number = ?"
             db.execute(update, (body, feed, number))
+
+    def truncate(self, feed: str, after: int) -> None:
+        with self._file.writing() as db:
+            db.execute("DELETE FROM snapshots WHERE feed = ?", (feed,))
+            db.execute("DELETE FROM entries WHERE feed = ? AND number > ?", (feed, after))
 
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
         select = (
@@ -68,6 +77,13 @@ class SqliteLedger:
                     db.execute("DELETE FROM notes WHERE feed = ? AND name = ?", (feed, name))
                 else:
                     db.execute("REPLACE INTO notes VALUES (?, ?, ?)", (feed, name, value))
+
+    def swap_note(self, feed: str, name: str, old: str, new: str) -> bool:
+        with self._file.writing() as db:
+            select = "SELECT value FROM notes WHERE feed = ? AND name = ?"
+            if unchanged := (db.execute(select, (feed, name)).fetchone() or ("",))[0] == old:
+                db.execute("REPLACE INTO notes VALUES (?, ?, ?)", (feed, name, new))
+            return unchanged
 
     def snapshot(self, feed: str) -> bytes | None:
         with self._file.reading() as db:

@@ -9,7 +9,7 @@ class StoredFile(NamedTuple):
     name: str
     size: int
     etag: str
-    """Changes whenever the file may have: S3's ETag, or the local modification time."""
+    """Changes whenever the file may have: S3's ETag, or a local file's size and times."""
     modified: float
     """Seconds since the epoch."""
 
@@ -34,6 +34,9 @@ class Store(Protocol):
 
     def stat(self, name: str) -> StoredFile | None: ...
 
+    def is_being_written(self, name: str) -> bool | None:
+        """Whether a program has the file open for writing; None if the system cannot tell."""
+
     def open(self, name: str, etag: str | None = None) -> BinaryIO:
         """A seekable stream."""
 
@@ -42,7 +45,7 @@ class Store(Protocol):
     def write(self, name: str, data: bytes | memoryview | BinaryIO) -> None:
         """Durable, and seen whole or not at all."""
 
-    def create(self, name: str, data: bytes) -> bool:
+    def create(self, name: str, data: bytes | BinaryIO) -> bool:
         """Writes only if the name is free."""
 
     def copy(self, source: str, target: str) -> None:
@@ -52,7 +55,7 @@ class Store(Protocol):
         """Missing files are no error."""
 
     def delete_version(self, name: str, etag: str) -> bool:
-        """Deletes the file only if it is still at `etag`."""
+        """Deletes the file only if it is still at `etag`, and is not being written."""
 
     def sweep(self, before: float) -> int:
         """Removes the unlisted remains of writes that were cut off before this time."""

@@ -9,12 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.services.disk import disk_errors
 from lake_assets.services.storage import StoredFile
+from lake_assets.services.storage.open_files import is_open_for_writing
 
 _UNFINISHED = ".lake-unfinished-"
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -52,6 +54,9 @@ class LocalStore:
                 return _described(name, status)
         return None
 
+    def is_being_written(self, name: str) -> bool | None:
+        return is_open_for_writing(self.local_path(name))
+
     def open(self, name: str, etag: str | None = None) -> BinaryIO:
         path = self.local_path(name)
         with disk_errors("read", path):
@@ -74,7 +79,7 @@ class LocalStore:
             _fill(draft, data)
             draft.replace(target)
 
-    def create(self, name: str, data: bytes) -> bool:
+    def create(self, name: str, data: bytes | BinaryIO) -> bool:
         target = self.local_path(name)
         with _draft_of(target) as draft:
             _fill(draft, data)
@@ -110,17 +115,18 @@ class LocalStore:
                     folder = folder.parent
 
     def delete_version(self, name: str, etag: str) -> bool:
-        if (found := self.stat(name)) is None or found.etag != etag:
-            return False
-        # Taken aside and checked again, since a sender may have replaced it just now.
         path = self.local_path(name)
         aside = _unfinished_beside(path)
         with disk_errors("delete", path):
             try:
+                before = path.stat()
+                if _described(name, before).etag != etag or is_open_for_writing(path):
+                    return False
+                # Taken aside and checked again, since a sender may have opened it just now.
                 path.rename(aside)
-            except FileNotFoundError:
+            except _ABSENT:
                 return False
-            unchanged = _described(name, aside.stat()).etag == etag
+            unchanged = not is_open_for_writing(aside) and _is_same(before, aside.stat())
             if not unchanged:
                 _link_if_free(aside, path)
             aside.unlink()
@@ -143,8 +149,15 @@ class LocalStore:
 
 
 def _described(name: str, status: os.stat_result) -> StoredFile:
-    size = status.st_size
-    return StoredFile(name, size, f"{status.st_mtime_ns}-{size}", status.st_mtime)
+    # A sender can give another file the same modification time, but not the same change time.
+    etag = f"{status.st_mtime_ns}-{status.st_size}-{status.st_ctime_ns}"
+    return StoredFile(name, status.st_size, etag, status.st_mtime)
+
+
+def _is_same(before: os.stat_result, after: os.stat_result) -> bool:
+    """Whether a file is unchanged across a rename, which moves its change time."""
+    marks = attrgetter("st_ino", "st_size", "st_mtime_ns")
+    return marks(before) == marks(after)
 
 
 def _walk(

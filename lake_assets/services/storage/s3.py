@@ -4,12 +4,13 @@ import io
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
-from lake_assets.errors import FileChanged
+from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.services.aws.batches import attempts, chunks
 from lake_assets.services.aws.clients import Api, Aws
 from lake_assets.services.aws.failures import MISSING, AwsError, refusal, tolerating, translated
@@ -76,6 +77,9 @@ class S3Store:
             return None
         return _described(name, found["ContentLength"], found)
 
+    def is_being_written(self, name: str) -> bool | None:
+        return False  # an object appears only when its upload is complete
+
     def open(self, name: str, etag: str | None = None) -> BinaryIO:
         return io.BufferedReader(_Download(self, name, etag), _BUFFER_BYTES)
 
@@ -94,17 +98,42 @@ class S3Store:
             source = SimpleNamespace(read=data.read)
             client.upload_fileobj(source, self.bucket, self.prefix + name, Config=config)
 
-    def create(self, name: str, data: bytes) -> bool:
+    def create(self, name: str, data: bytes | BinaryIO) -> bool:
         # The SDK may repeat a put whose answer was lost, and be refused by its own object.
         mark = {"writer": uuid.uuid4().hex}
+        stream = io.BytesIO(data) if isinstance(data, bytes) else data
         for _ in attempts(f"creating {self.url(name)}"):
+            stream.seek(0)
+            first = stream.read(PART_BYTES)
             try:
                 with tolerating(_RACED):
-                    self.call("PutObject", name, Body=data, IfNoneMatch="*", Metadata=mark)
+                    if len(first) < PART_BYTES:
+                        self.call("PutObject", name, Body=first, IfNoneMatch="*", Metadata=mark)
+                    else:
+                        self._create_in_parts(name, first, stream, mark)
                     break
             except FileChanged:
                 return self.call("HeadObject", name)["Metadata"] == mark
         return True
+
+    def _create_in_parts(
+        self, name: str, first: bytes, rest: BinaryIO, mark: dict[str, str]
+    ) -> None:
+        """boto3's own transfers cannot be made conditional."""
+        upload = {"UploadId": self.call("CreateMultipartUpload", name, Metadata=mark)["UploadId"]}
+        try:
+            parts = []
+            for number, body in enumerate(
+                chain([first], iter(partial(rest.read, PART_BYTES), b""))
+            ):
+                answer = self.call("UploadPart", name, Body=body, PartNumber=number + 1, **upload)
+                parts.append({"PartNumber": number + 1, "ETag": answer["ETag"]})
+            whole = {"MultipartUpload": {"Parts": parts}, "IfNoneMatch": "*"}
+            self.call("CompleteMultipartUpload", name, **whole, **upload)
+        except ServiceError:
+            with suppress(ServiceError):
+                self.call("AbortMultipartUpload", name, **upload)
+            raise
 
     def copy(self, source: str, target: str) -> None:
         origin = {"Bucket": self.bucket, "Key": self.prefix + source}

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from lake_assets.services.ledger import Position
+
 
 @dataclass(frozen=True)
 class TableLoad:
@@ -23,6 +25,8 @@ class TableLoad:
     """Parquet to insert, matched by name. A column that a file lacks is NULL."""
     rows: int
     """How many rows `files` hold. Any other outcome is rolled back."""
+    identity: int = 0
+    """That of the entry at `position`, stored with it."""
     replace: bool = False
     """Everything that was there goes, and types may change."""
     key: Sequence[str] = ()
@@ -49,8 +53,8 @@ class Warehouse(Protocol):
     def ping(self) -> None:
         """Raises if a load could not even start. It changes nothing."""
 
-    def position(self, table: str, owner: str) -> int:
-        """The last ledger entry applied to the table; 0 if there is no table."""
+    def position(self, table: str, owner: str) -> Position:
+        """Returns the last ledger entry applied to the table; entry 0 if there is no table."""
 
     def load(self, load: TableLoad) -> bool:
         """False, with nothing changed, if the table is not at `load.after`."""

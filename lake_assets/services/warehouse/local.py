@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, sql_type
+from lake_assets.services.ledger import Position
 from lake_assets.services.warehouse import TableLoad
 from lake_assets.services.warehouse.tables import Rows, Tables, not_a_query, verify_rows
 
@@ -44,7 +45,7 @@ class DuckDbWarehouse:
         if not os.access(self._path if self._path.exists() else folder, os.W_OK):
             raise ServiceError(f"{self._path} cannot be written. Check its permissions")
 
-    def position(self, table: str, owner: str) -> int:
+    def position(self, table: str, owner: str) -> Position:
         with self._open(write=self._purge_due.exists()) as tables:
             return tables.position(table, owner)
 
@@ -53,6 +54,8 @@ class DuckDbWarehouse:
             state = tables.state(load.table, load.owner)
             if (state.position if state else 0) != load.after:
                 return False
+            if state and state.identity is None:
+                tables.migrate_positions()
             if load.purge:
                 self._purge_due.touch()
             tables.run("SET preserve_insertion_order = false")  # a third less time and memory

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError
 from lake_assets.schema.ddl import sql_type
+from lake_assets.services.ledger import Position
 from lake_assets.services.warehouse import TableLoad, snowpipe
 from lake_assets.services.warehouse.snowflake_session import (
     Connect,
@@ -47,7 +49,7 @@ class SnowflakeWarehouse:
             session.run(f"USE SCHEMA {identifier(str(self._settings.schema_name))}")
             session.has_positions()  # needs a running virtual warehouse
 
-    def position(self, table: str, owner: str) -> int:
+    def position(self, table: str, owner: str) -> Position:
         with self._session() as session:
             return session.position(table, owner)
 
@@ -58,6 +60,9 @@ class SnowflakeWarehouse:
                 state = _create(session, load)
             if state is None or state.position != load.after:
                 return False
+            if state.identity is None:
+                session.migrate_positions()
+                state = replace(state, identity=0)
             present = session.column_types(load.table)
             if load.replace or not load.after:
                 wanted = {

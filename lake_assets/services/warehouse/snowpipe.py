@@ -35,7 +35,7 @@ def append(session: Session, load: TableLoad, state: TableState, integration: st
         f"CREATE PIPE IF NOT EXISTS {pipe} AS COPY INTO {session.name(load.table)} "
         f"FROM @{stage} {PARQUET_BY_NAME} ON_ERROR = SKIP_FILE"
     )
-    if not session.advance(load, state.mark, "piped"):
+    if not session.mark_as_piped(load, state.mark):
         return False
     files = [url.removeprefix(folder[0]) for url in load.piped]
     known = _history(session, load, pipe)

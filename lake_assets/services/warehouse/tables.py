@@ -14,16 +14,19 @@ from typing import Any
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, literal, quote
 from lake_assets.schema.types import SCALARS
+from lake_assets.services.ledger import Position
 from lake_assets.services.warehouse import TableLoad
 
 Rows = list[tuple[Any, ...]]
 
+_IDENTITY = "entry_identity"
 _POSITION_COLUMNS = {
     "table_name": "string",
     "mark": "string",
     "owner": "string",
     "applied": "bigint",
     "piped": "bigint",
+    _IDENTITY: "bigint",
 }
 _MARK = re.compile(r"\[lake ([0-9a-f]{16})\]")
 
@@ -34,6 +37,8 @@ class TableState:
     position: int
     piped: int
     """The last position for which files were handed to a pipe; 0 if none ever were."""
+    identity: int | None
+    """That of the entry at `position`; None if the positions table is still in format 1."""
 
 
 class Tables(ABC):
@@ -68,6 +73,12 @@ class Tables(ABC):
     def create_positions(self) -> None:
         columns = self.definitions(_POSITION_COLUMNS)
         self.run(f"CREATE TABLE IF NOT EXISTS {self.positions} ({columns})")
+        self.migrate_positions()
+
+    def migrate_positions(self) -> None:
+        """Adds the column that format 1 lacks."""
+        column = self.definitions({_IDENTITY: _POSITION_COLUMNS[_IDENTITY]})
+        self.run(f"ALTER TABLE {self.positions} ADD COLUMN IF NOT EXISTS {column}")
 
     def state(self, table: str, owner: str) -> TableState | None:
         """None if there is no table. A table that is not `owner`'s is refused."""
@@ -76,9 +87,11 @@ class Tables(ABC):
         mark, rows = mark_in(comment), []
         if mark and self.has_positions():
             row = self._row(table, mark)
-            rows = self.run(f"SELECT owner, applied, piped FROM {self.positions} WHERE {row}")
-        if mark and rows and rows[0][0] == owner:
-            return TableState(mark, int(rows[0][1]), int(rows[0][2]))
+            rows = self.run(f"SELECT * FROM {self.positions} WHERE {row}")
+        for found in (dict(zip(_POSITION_COLUMNS, row, strict=False)) for row in rows):
+            if mark and found["owner"] == owner:
+                identity = int(found[_IDENTITY] or 0) if _IDENTITY in found else None
+                return TableState(mark, int(found["applied"]), int(found["piped"]), identity)
         # A mark loses its row only after its table has gone, so look whether another run has just
         # swapped it. One joined query would not do: Snowflake's comments are outside its snapshot.
         if mark and not rows and mark_in(self.comment(table)) != mark:
@@ -89,25 +102,32 @@ class Tables(ABC):
             "Drop or rename it, or choose another name with `warehouse: {table: ...}` in the feed"
         )
 
-    def position(self, table: str, owner: str) -> int:
+    def position(self, table: str, owner: str) -> Position:
         state = self.state(table, owner)
-        return state.position if state else 0
+        return Position(state.position, state.identity or 0) if state else Position()
 
     def register(self, load: TableLoad, position: int) -> str:
         """A new mark at `position`, which takes effect once a table carries it."""
         mark = secrets.token_hex(8)
         self.create_positions()
+        identity = load.identity if position else 0
         texts = ", ".join(map(self.text, (load.table.lower(), mark, load.owner)))
-        self.run(f"INSERT INTO {self.positions} VALUES ({texts}, {position}, 0)")
+        self.run(f"INSERT INTO {self.positions} VALUES ({texts}, {position}, 0, {identity})")
         return mark
 
     def comment_with(self, mark: str) -> str:
         return self.text(f"Kept by Lake Assets, which knows the table by this mark: [lake {mark}]")
 
-    def advance(self, load: TableLoad, mark: str, column: str = "applied") -> bool:
-        """False if another writer has moved the table on."""
+    def advance(self, load: TableLoad, mark: str) -> bool:
+        """Stores the load's position. Returns False if another writer has moved the table on."""
+        return self._update(load, mark, f"applied = {load.position}, {_IDENTITY} = {load.identity}")
+
+    def mark_as_piped(self, load: TableLoad, mark: str) -> bool:
+        return self._update(load, mark, f"piped = {load.position}")
+
+    def _update(self, load: TableLoad, mark: str, assignments: str) -> bool:
         [(updated, *_)] = self.run(
-            f"UPDATE {self.positions} SET {column} = {load.position} "
+            f"UPDATE {self.positions} SET {assignments} "
             f"WHERE {self._row(load.table, mark)} AND applied = {load.after}"
         )
         return bool(updated)

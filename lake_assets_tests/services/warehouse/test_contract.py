@@ -45,7 +45,7 @@ def rows(warehouse):
 def test_an_empty_warehouse(warehouse):
     warehouse.ping()
     warehouse.drop("orders", OWNER)
-    assert warehouse.position("orders", OWNER) == 0
+    assert warehouse.position("orders", OWNER).number == 0
     assert warehouse.count("orders") == (0, 0)
     warehouse.prepare()
     warehouse.prepare()
@@ -56,7 +56,7 @@ def test_a_step_applies_once(warehouse, step):
     first, second = step(0, [(1, "a")], [(2, "b")]), step(1, [(2, "c")], position=7)
     outcomes = [warehouse.load(load) for load in (second, first, first, second, second)]
     assert outcomes == [False, True, False, True, False]
-    assert warehouse.position("orders", OWNER) == 7
+    assert warehouse.position("orders", OWNER).number == 7
     assert warehouse.count("orders") == (3, 3)
     assert warehouse.count("orders", ["id"]) == (3, 2)
     assert warehouse.query("select name from orders where id = 1") == (["name"], [("a",)])
@@ -128,7 +128,7 @@ def test_a_wrong_row_count_changes_nothing(warehouse, step, how):
     load = step(1, [(2, "b")], **how)
     with pytest.raises(ServiceError, match="took 1 rows for orders where 2 were"):
         warehouse.load(replace(load, rows=2))
-    assert (warehouse.position("orders", OWNER), rows(warehouse)) == (1, [(1, "a")])
+    assert (warehouse.position("orders", OWNER).number, rows(warehouse)) == (1, [(1, "a")])
     assert warehouse.load(load)
 
 
@@ -145,7 +145,7 @@ def test_a_dropped_table_starts_again(warehouse, step, by_hand):
         assert warehouse.load(step(0, [(1, "a")]))
         assert rows(warehouse) == [(1, "a")]
         drop()
-        assert warehouse.position("orders", OWNER) == 0
+        assert warehouse.position("orders", OWNER).number == 0
         assert not warehouse.load(step(1, [(2, "b")]))
 
 

@@ -32,7 +32,7 @@ def warehouse(project_with):
 
 
 def test_looking_makes_no_file_and_imports_no_driver(warehouse, path, tmp_path):
-    assert (warehouse.position("orders", OWNER), warehouse.address()) == (0, None)
+    assert (warehouse.position("orders", OWNER).number, warehouse.address()) == (0, None)
     assert not path.parent.exists()
     script = """
 import sys
@@ -92,12 +92,12 @@ def test_purge_leaves_no_old_bytes(warehouse, path, step, monkeypatch, interrupt
             warehouse.load(purge)
     else:
         warehouse.load(purge)
-    assert warehouse.position("orders", OWNER) == 2
+    assert warehouse.position("orders", OWNER).number == 2
     assert not on_disk()
     assert list(path.parent.iterdir()) == [path]
     assert path.stat().st_mode & 0o777 == 0o600
     assert warehouse.query("from mine")[1] == [("kept",)]
-    assert warehouse.position("other", OWNER) == 1
+    assert warehouse.position("other", OWNER).number == 1
 
 
 def test_a_query_touches_no_file(warehouse, tmp_path, step):

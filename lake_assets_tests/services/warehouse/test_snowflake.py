@@ -74,9 +74,9 @@ def warehouse(wire, step, monkeypatch):
 
 def seen(wire):
     warehouse = open_warehouse(wire.project)
-    return warehouse.position("orders", OWNER), warehouse.query("select * from orders order by 1")[
-        1
-    ]
+    return warehouse.position("orders", OWNER).number, warehouse.query(
+        "select * from orders order by 1"
+    )[1]
 
 
 def test_the_statements_of_a_load(warehouse, wire, step):
@@ -152,7 +152,7 @@ def test_a_table_may_be_swapped_between_the_reads_of_its_mark_and_position(wareh
     swaps = [step(after, [(2, "b")], replace=True, purge=True) for after in range(5, 0, -1)]
     rival = open_warehouse(wire.project)
     wire.before = lambda sql: sql.startswith("SELECT owner") and swaps and rival.load(swaps.pop())
-    assert warehouse.position("orders", OWNER) == 6
+    assert warehouse.position("orders", OWNER).number == 6
 
 
 def test_a_pipe_is_made_once_and_given_each_file(warehouse, wire, step):
@@ -170,7 +170,7 @@ def test_a_pipe_is_made_once_and_given_each_file(warehouse, wire, step):
     assert pipe.startswith("CREATE PIPE IF NOT EXISTS") and "USE_LOGICAL_TYPE = TRUE" in pipe
     assert [file for file, *_ in wire.history] == ["2.parquet", "3.parquet"]
     assert not wire.matching("^(PUT|COPY|DROP)")
-    assert warehouse.position("orders", OWNER) == 3
+    assert warehouse.position("orders", OWNER).number == 3
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,110 @@
+"""Moves loaded files to the archive. It deletes only bytes that the archive is proved to hold."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from posixpath import dirname, join
+
+from lake_assets.errors import FileChanged, ServiceError
+from lake_assets.pipeline.arrival import MARKER, Arrival, ancestors, list_source, source_of, wanted
+from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.raw import archive_prefixes, find_copy, in_parallel, is_there, sha256_of
+from lake_assets.pipeline.records import Delivery, Entry
+from lake_assets.services.storage import Store, StoredFile
+
+GRACE_SECONDS = 3600
+"""How long a file that may yet grow stays in the source, after it was last written."""
+_TEXT = (".csv", ".tsv", ".psv", ".txt", ".dat", ".jsonl", ".ndjson")
+
+
+def archive_is_behind(lane: Lane, arrivals: Sequence[Arrival]) -> bool:
+    present = _archivable(lane, arrivals)
+    source = source_of(lane, False)
+    return bool(present) and (
+        lane.is_behind("archive") or not all(_may_grow(source, d) for d in present)
+    )
+
+
+def archive(lane: Lane) -> None:
+    if not lane.feed.archive:
+        return
+    lane.log.sync_mirror()  # once a file is gone, nothing but the log says that it came
+    source, store = source_of(lane, False), lane.services.store(lane.feed.archive)
+    head, deliveries = lane.state.head, _archivable(lane, list_source(lane).arrivals)
+    same = in_parallel(store, partial(_archive_one, source, store), deliveries)
+    if others := [d.id for d, is_same in zip(deliveries, same, strict=True) if not is_same]:
+        lane.until_won(partial(_mark_as_new, lane, others))
+    # A marker left behind would let the next job's files load before that job has ended.
+    folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
+    for folder in {above for own in folders for above in ancestors(own)}:
+        if not next(wanted(lane, False, source.list(folder)), None):
+            source.delete([join(folder, MARKER)])
+    lane.note(archive=str(head))
+    if others:
+        raise ServiceError(
+            f"{lane.state.deliveries[others[0]].file} in {lane.feed.source} is not the file that "
+            "loaded, though its size and times are the same. The next run reads it."
+        )
+
+
+def _archivable(lane: Lane, arrivals: Sequence[Arrival]) -> list[Delivery]:
+    """A snapshot stays: after a reload, only its folder says which files are still part of it."""
+    if not lane.feed.archive:
+        return []
+    latest = lane.state.latest
+    present = [latest[a.path] for a in arrivals if a.is_version(latest.get(a.path))]
+    return [d for d in present if d.state in ("loaded", "duplicate") and not d.snapshot]
+
+
+def _archive_one(source: Store, store: Store, delivery: Delivery) -> bool:
+    """Returns False if the source turns out to hold other bytes than the delivery's."""
+    files = delivery.stored_files
+    if source.local_path("") and sha256_of(source, files) not in (None, delivery.sha256):
+        return False
+    with suppress(FileChanged):  # the sender's next version, which a run will find
+        if _copy(source, store, delivery) and not _may_grow(source, delivery):
+            for file in files:
+                source.delete_version(file.name, file.etag)
+    return True
+
+
+def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
+    """Returns whether the archive holds the delivery. It never overwrites a file there."""
+    prefixes, files = archive_prefixes(delivery), delivery.stored_files
+    if any(find_copy(store, prefix, delivery) for prefix in prefixes):
+        return True
+    for prefix in prefixes[any(store.stat(file.name) for file in files) :]:
+        for file in files:
+            with source.open(file.name, file.etag) as stream:
+                if not store.create(prefix + file.name, stream) and not prefix:
+                    break  # another feed has just taken the name
+        if find_copy(store, prefix, delivery):
+            return True
+    if is_there(source, files):
+        raise ServiceError(f"The copy of {delivery.file} in {store.url()} differs from the file.")
+    return False
+
+
+def _may_grow(source: Store, delivery: Delivery) -> bool:
+    def is_unfinished(file: StoredFile) -> bool:
+        writing = source.is_being_written(file.name)
+        is_recent = abs(time.time() - file.modified) < GRACE_SECONDS
+        return writing or (is_recent and (writing is None or _ends_mid_line(source, file)))
+
+    return bool(source.local_path("")) and any(map(is_unfinished, delivery.stored_files))
+
+
+def _ends_mid_line(source: Store, file: StoredFile) -> bool:
+    """The sign of a copy that broke off, and that the sender may resume."""
+    if not (file.size and file.name.lower().endswith(_TEXT)):
+        return False
+    with suppress(FileChanged), source.open(file.name) as stream:
+        stream.seek(file.size - 1)
+        return stream.read(1) not in b"\r\n\0\x1a"
+    return False
+
+
+def _mark_as_new(lane: Lane, ids: Sequence[int]) -> None:
+    deliveries = [lane.state.deliveries[id].but(etag="") for id in ids]
+    lane.log.commit(Entry(deliveries=deliveries))
