@@ -68,6 +68,7 @@ class BlockPass:
         settings, expectation = self.recipe.settings, self.recipe.expectation
         expressions = settings.derive | ({KEEP: settings.where} if settings.where else {})
         self.sql = None
+        self._sql_errors: dict[int, str] = {}
         if not expressions:
             return
         from lake_assets.quality.row_sql import RowSql
@@ -139,11 +140,16 @@ class BlockPass:
         assert self.sql
         absent = [pl.lit(None, to_polars(kind)).alias(name) for name, kind in self.absent.items()]
         try:
+            if failed := self._sql_errors.keys() & notes.keys():
+                raise DataError(self._sql_errors[failed.pop()])
             block = self.sql.apply(block.with_columns(absent)).drop(self.absent)
         except DataError as error:
-            if len(notes) > 1:
-                raise  # whose rows are at fault shows only when each is read alone
-            for note in notes.values():
+            if len(notes) > 1:  # whose rows are at fault shows only when each is tried alone
+                apart = block.partition_by(DELIVERY, as_dict=True).items()
+                tried = [self._derive_and_filter(rows, {id: notes[id]}) for (id,), rows in apart]
+                return pl.concat(tried, how="diagonal")
+            for id, note in notes.items():
+                self._sql_errors[id] = str(error)
                 note.error = f"`derive` or `where` cannot be computed: {error}"
             derived = self.sql.types.items()
             return block.clear().with_columns(

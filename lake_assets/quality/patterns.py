@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Literal
 
 import polars as pl
 
 from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.limits import CURRENT, Attempt, OverLimit
 
 SECONDS_PER_VALUE = 1.0
 Use = Literal["whole", "search", "pieces"]
@@ -207,11 +208,16 @@ def compiled(text: str) -> Any:
 def over_distinct(values: pl.Series, function: Callable[..., Any], dtype: pl.DataType) -> pl.Series:
     """Calls `function(value, timeout=...)` once for each distinct text. NULL stays NULL."""
     distinct = values.drop_nulls().unique()
-    timed = partial(function, timeout=SECONDS_PER_VALUE)
+    attempt = CURRENT.get() or Attempt()
+
+    def timed(value: str) -> Any:
+        attempt.check()
+        return function(value, timeout=SECONDS_PER_VALUE)
+
     try:
         answers = pl.Series([timed(value) for value in distinct.to_list()], dtype=dtype)
     except TimeoutError:
-        raise Unmeasurable(
+        raise OverLimit(
             f"the regular expression took over {SECONDS_PER_VALUE:g} s on one value; "
             "avoid nested repeats such as (a+)+"
         ) from None

@@ -13,6 +13,7 @@ from lake_assets.quality.asking import Derivation, Needs, References
 from lake_assets.quality.findings import Rows, Unmeasurable
 from lake_assets.quality.judging import Judge, Measured
 from lake_assets.quality.kept import KeptRows, by_delivery
+from lake_assets.quality.limits import OverLimit
 from lake_assets.quality.ruleset import Ruleset
 from lake_assets.quality.runner import LocalRunner, Runner
 from lake_assets.quality.sources import FileFacts, Reference
@@ -50,6 +51,7 @@ class Plan:
         now = (now or datetime.now(UTC)).astimezone(UTC)
         self._needs = Needs(dict(columns), dict(aliases), frozenset(secret), now)
         self._judge = Judge(ruleset, self._needs, row_mode)
+        self._overran: dict[tuple[int, str], str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Planning is deterministic, so the arguments stand for the closures.
@@ -79,7 +81,7 @@ class Plan:
         )
         broken: dict[tuple[int, str], str] = {}
         for name, derive in needs.derived.values():
-            block = block.hstack([_derive(name, derive, block, broken)])
+            block = block.hstack([self._derive(name, derive, block, broken)])
         block = block.lazy().with_columns(**needs.tests.named).collect(engine="in-memory")
         deliveries = block[DELIVERY]
         if block.height and deliveries.min() == deliveries.max():
@@ -93,6 +95,25 @@ class Plan:
         keeps_rows = failed or needs.wholes
         rows = KeptRows.of(block, list(needs.kept), failed) if keeps_rows else None
         return Partial(totals, broken, rows)
+
+    def _derive(
+        self, name: str, derive: Derivation, block: pl.DataFrame, broken: dict[tuple[int, str], str]
+    ) -> pl.Series:
+        """A derived column, NULL throughout any delivery for which it cannot be computed."""
+        ids = block[DELIVERY]
+        only = (ids[0], name) if block.height and ids.min() == ids.max() else None
+        try:
+            if only in self._overran:  # one file's blocks must not use up the whole batch's time
+                raise OverLimit(self._overran[only])
+            return derive(block).alias(name)
+        except Unmeasurable as problem:
+            if only:
+                broken[only] = str(problem)
+                if isinstance(problem, OverLimit):
+                    self._overran[only] = str(problem)
+                return derive(block.clear()).clear(block.height).alias(name)
+        runs = block.with_columns(pl.col(DELIVERY).rle_id().alias("#run")).partition_by("#run")
+        return pl.concat([self._derive(name, derive, run, broken) for run in runs])
 
     def combine(
         self,
@@ -169,20 +190,6 @@ def _apart(
         if len(deliveries) == 1:
             return {deliveries[0]: problem}
     return {d: _apart(compute, runner, [d], references)[d] for d in deliveries}
-
-
-def _derive(
-    name: str, derive: Derivation, block: pl.DataFrame, broken: dict[tuple[int, str], str]
-) -> pl.Series:
-    """A derived column, NULL throughout any delivery for which it cannot be computed."""
-    try:
-        return derive(block).alias(name)
-    except Unmeasurable as problem:
-        if block[DELIVERY].n_unique() == 1:
-            broken[block[DELIVERY][0], name] = str(problem)
-            return derive(block.clear()).clear(block.height).alias(name)
-    runs = block.with_columns(pl.col(DELIVERY).rle_id().alias("#run")).partition_by("#run")
-    return pl.concat([_derive(name, derive, run, broken) for run in runs])
 
 
 def _failures(blocks: list[KeptRows]) -> Callable[[int, str], pl.Series]:

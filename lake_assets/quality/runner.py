@@ -32,10 +32,12 @@ class Kept:
 
 
 class Runner(Protocol):
-    def query(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> pl.DataFrame:
+    def query(
+        self, sql: str, tables: Mapping[str, Kept | pl.DataFrame], timed: bool = False
+    ) -> pl.DataFrame:
         """Runs Spark SQL with ANSI mode off. Raises `Unmeasurable`, in words that quote no data.
 
-        An empty result need have no columns.
+        An empty result need have no columns. A user's query is `timed`, since it may never end.
         """
 
 
@@ -51,7 +53,9 @@ class LocalRunner:
         self._blocks, self._empty, self._now = blocks, empty, now
         self._split: dict[tuple[int, tuple[str, ...]], dict[int, pl.DataFrame]] = {}
 
-    def query(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> pl.DataFrame:
+    def query(
+        self, sql: str, tables: Mapping[str, Kept | pl.DataFrame], timed: bool = False
+    ) -> pl.DataFrame:
         frames = {}
         for name, table in tables.items():
             frames[name] = self.frame(table) if isinstance(table, Kept) else table
@@ -59,7 +63,7 @@ class LocalRunner:
                 return pl.DataFrame()
         from lake_assets.quality.sql.session import run_query
 
-        return run_query(sql, frames, self._now)
+        return run_query(sql, frames, self._now, timed)
 
     @cached_property
     def _deliveries(self) -> list[set[int]]:

@@ -1,5 +1,6 @@
 """The DQDL cases on executors, and real Spark as the judge of the local SQL translation."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import accumulate
 
@@ -43,7 +44,7 @@ def test_every_case_has_the_same_verdicts_metrics_and_rows(spark):
     cluster = Cluster(spark)
     with cluster.holding(measure_blocks, [jobs]) as held:
         for id, (case, (plan, block)) in enumerate(zip(VALID, jobs, strict=True)):
-            runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW)
+            runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
             theirs = outcomes(plan, held.results[0][id], id, case, runner)
             assert ["PASS" if r.passed else "FAIL" for r in theirs] == case["expect"], case["name"]
             for far, near in zip(
@@ -66,7 +67,7 @@ def test_blocks_that_each_count_up_can_still_share_a_key(spark, blocks, repeats)
     starts = accumulate(map(len, blocks), initial=0)
     jobs = [(plan, frame.slice(at, len(block))) for block, at in zip(blocks, starts, strict=False)]
     with cluster.holding(measure_blocks, [jobs]) as held:
-        runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW)
+        runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
         [result] = plan.combine(held.results[0], [1], runner=runner)[1].judge().results
     assert failing(result) == repeats
 

@@ -15,7 +15,10 @@ from lake_assets.engines.settle import ValuesDoNotFit
 from lake_assets.engines.spark.engine import SparkEngine
 from lake_assets.errors import FileChanged, RaisedElsewhere, ServiceError, where_raised
 from lake_assets.pipeline import intake
+from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.kept import KeptRows
 from lake_assets.services import connect
+from lake_assets_tests.quality.support import NOW
 from lake_assets_tests.sandbox import Sandbox
 from lake_assets_tests.spark import tasks
 
@@ -193,3 +196,24 @@ def test_an_executor_that_dies_while_writing_doubles_no_row(box, on_cluster, mon
     assert sum(Path(f"/proc/{id}").exists() for id in before) == 1
     orphan = Path(box.services().storage.read("died").decode()).name
     assert not list(box.root.rglob(orphan))
+
+
+def test_custom_sql_has_the_local_clock_overflow_and_time_limit(spark, monkeypatch):
+    from lake_assets.engines.spark import runner
+    from lake_assets.engines.spark.cluster import Cluster
+
+    def ask(sql):
+        on_spark = runner.SparkRunner(Cluster(spark), None, KeptRows(rows, rows, {}), NOW, {})
+        return on_spark.query(sql, {"primary": rows}, timed=True)
+
+    rows = pl.DataFrame({"n": range(2000)})
+    clocks = ask("select now() as a, current_date as b, 'now()' as c, 1 / (1 - 1) as d")
+    assert clocks.row(0) == (NOW, NOW.date(), "now()", None)
+    with pytest.raises(Unmeasurable, match="overflowed"):
+        ask("select max(n * 9000000000000000000) from primary")
+    monkeypatch.setenv("LAKE_SQL_SECONDS", "1")
+    monkeypatch.setattr(runner, "_SECONDS_TO_START", 0)
+    with pytest.raises(Unmeasurable, match="time limit of 1 s"):
+        ask("select max(a.n * b.n * c.n * d.n) from primary a, primary b, primary c, primary d")
+    monkeypatch.undo()
+    assert ask("select count(*) from primary").item() == 2000

@@ -113,7 +113,8 @@ class _Run:
         from lake_assets.engines.spark.runner import SparkRunner
 
         plan, now = work.plan, self._recipe.now
-        runner = SparkRunner(self._cluster, blocks, plan.no_rows(), now) if plan else None
+        rows = {id: self.exam.findings[id].reading.rows for id in ids}
+        runner = SparkRunner(self._cluster, blocks, plan.no_rows(), now, rows) if plan else None
         self.exam.collect(ids, work, outcomes, self._references, runner)
 
 

@@ -3,10 +3,12 @@
 import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import polars as pl
 import pyarrow as pa
@@ -19,8 +21,10 @@ from lake_assets.engines.spark.cluster import Cluster
 from lake_assets.engines.spark.session import renew_log_level
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.kept import KeptRows
+from lake_assets.quality.limits import limited
 from lake_assets.quality.runner import Kept, LocalRunner, quoted
 from lake_assets.quality.sql.session import run_query
+from lake_assets.quality.sql.statements import at_time, calculates
 from lake_assets.schema.names import DELIVERY, ROW
 
 # These would fail again, so they fail the rule. Anything else is the cluster's fault.
@@ -29,6 +33,8 @@ _FAULT_OF_THE_QUERY = re.compile(
     r"|UNSUPPORTED_DATA_TYPE_FOR_ARROW_CONVERSION"
     r"|\b(?:PatternSyntax|Arithmetic|NumberFormat|DateTime|DateTimeParse)Exception"
 )
+_SECONDS_TO_START = 10
+_ANSI = "spark.sql.ansi.enabled"
 _KEY = "c0"
 _FALLS = f"""
     select 1 from (
@@ -39,10 +45,16 @@ _Pick = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 class SparkRunner:
-    def __init__(self, cluster: Cluster, blocks: Any, empty: KeptRows, now: datetime) -> None:
+    def __init__(
+        self, cluster: Cluster, blocks: Any, empty: KeptRows, now: datetime, rows: Mapping[int, int]
+    ) -> None:
+        """`rows` counts each delivery's."""
         self._cluster, self._blocks, self._empty, self._now = cluster, blocks, empty, now
+        self._rows = rows
 
-    def query(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> pl.DataFrame:
+    def query(
+        self, sql: str, tables: Mapping[str, Kept | pl.DataFrame], timed: bool = False
+    ) -> pl.DataFrame:
         nothing = LocalRunner([], self._empty, self._now)
         shapes = {
             name: nothing.frame(table) if isinstance(table, Kept) else table.clear()
@@ -52,10 +64,32 @@ class SparkRunner:
             if isinstance(table, Kept) and table.repeats_only and self._rises(table, shapes[name]):
                 return pl.DataFrame()
         # Both engines refuse the same queries, such as those that would call Java.
-        columns = run_query(sql, shapes, self._now).columns
+        columns = run_query(sql, shapes, self._now, timed).columns
         with self._cluster.courier.receiving():
             views = {name: self._view(table, shapes[name]) for name, table in tables.items()}
-            return pl.DataFrame(_answer(self._cluster.spark, sql, views).rename_columns(columns))
+            if timed:
+                with self._time_limit(sql, tables):
+                    answer = _users_answer(self._cluster.spark, at_time(sql, self._now), views)
+            else:
+                answer = _answer(self._cluster.spark, sql, views)
+        return pl.DataFrame(answer.rename_columns(columns))
+
+    @contextmanager
+    def _time_limit(self, sql: str, tables: Mapping[str, Kept | pl.DataFrame]) -> Iterator[None]:
+        rows = sum(
+            sum(self._rows[id] for id in t.deliveries) if isinstance(t, Kept) else t.height
+            for t in tables.values()
+        )
+        context, tag = self._cluster.spark.sparkContext, f"lake-{uuid4()}"
+        context.addJobTag(tag)
+        try:
+            with (
+                limited("the SQL", (sql, self._now), rows, overhead=_SECONDS_TO_START) as attempt,
+                attempt.watched(partial(context.cancelJobsWithTag, tag), memory=False),
+            ):
+                yield
+        finally:
+            context.removeJobTag(tag)
 
     def _rises(self, table: Kept, shape: pl.DataFrame) -> bool:
         """A key that only counts up has no repeats, which the ends of its blocks can show."""
@@ -93,6 +127,20 @@ def _ends(rows: pl.DataFrame) -> pl.DataFrame:
     if rows.select(rises.fill_null(False).all()).item():
         return rows.filter(is_first | is_last)
     return rows[[0, 0]].fill_null(0)
+
+
+def _users_answer(spark: Any, sql: str, views: Mapping[str, Any]) -> pa.Table:
+    """With ANSI mode off an integer wraps around in silence, so arithmetic is tried with it on."""
+    if calculates(sql):
+        spark.conf.set(_ANSI, "true")
+        try:
+            _answer(spark, sql, views)
+        except Unmeasurable as problem:
+            if "ARITHMETIC_OVERFLOW" in str(problem):
+                raise Unmeasurable("the SQL failed on some value: a number overflowed") from None
+        finally:
+            spark.conf.set(_ANSI, "false")
+    return _answer(spark, sql, views)
 
 
 def _answer(spark: Any, sql: str, views: Mapping[str, Any]) -> pa.Table:

@@ -12,6 +12,7 @@ from typing import Any
 
 from lake_assets.config.project import EngineSettings
 from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.quality.limits import SECONDS_VARIABLE, base_seconds
 
 Connect = Callable[[Mapping[str, str]], Any]
 
@@ -23,6 +24,9 @@ _DEFAULTS = {
     "spark.executor.syncLogLevel.enabled": "true",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
+    # A task that is stuck in a regular expression ignores being cancelled, and would keep its core.
+    "spark.task.reaper.enabled": "true",
+    "spark.task.reaper.killTimeout": "20s",
     "spark.executorEnv.PYTHONWARNINGS": "ignore::FutureWarning",
 }
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
@@ -71,6 +75,7 @@ def spark_config(settings: EngineSettings) -> dict[str, str]:
         **(on_this_machine if master.startswith("local") else {}),
         # Left alone, the Polars of every task would take all the cores of its machine.
         "spark.executorEnv.POLARS_MAX_THREADS": settings.config.get("spark.task.cpus", "1"),
+        f"spark.executorEnv.{SECONDS_VARIABLE}": str(base_seconds()),
         **settings.config,
         "spark.master": master,
         # Columns that rules read are cached and shuffled before they are masked.

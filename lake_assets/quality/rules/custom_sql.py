@@ -1,6 +1,7 @@
 """Rules written in Spark SQL."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -27,7 +28,7 @@ def custom_sql(ask: Ask) -> Finder:
     [text] = ask.clause.parameters
     ask.qualifiers = {"CustomSQL": text, "CustomSQL.Compliance": text}
     if ask.clause.condition or ask.clause.analyzer:
-        cell = _each_delivery(ask, "cell", _one_cell)
+        cell = _each_delivery(ask, text, "cell", _one_cell)
 
         def find_value(facts: Facts) -> Finding:
             value = cell(facts)
@@ -36,7 +37,7 @@ def custom_sql(ask: Ask) -> Finder:
 
         return find_value
 
-    unreturned = _each_delivery(ask, "rows", _unreturned_rows)
+    unreturned = _unreturned(ask, text)
 
     def find_rows(facts: Facts) -> Finding:
         rows, failing = ask.rows(facts), unreturned(facts)
@@ -46,12 +47,22 @@ def custom_sql(ask: Ask) -> Finder:
     return find_rows
 
 
+def _unreturned(ask: Ask, text: str) -> Callable[[Facts], Rows]:
+    from lake_assets.quality.sql.statements import narrowed, row_filter
+
+    if test := row_filter(text):
+        # Judged block by block, so no row is held. What cannot be is left to the whole query.
+        with suppress(Unmeasurable):
+            return ask.failing(pl.col(ask.sql(test, "boolean")))
+    return _each_delivery(ask, narrowed(text, ask.needs.names), "rows", _unreturned_rows)
+
+
 def _each_delivery(
-    ask: Ask, form: str, measure: Callable[[Ask, Runner, str, Tables, int], Any]
+    ask: Ask, text: str, form: str, measure: Callable[[Ask, Runner, str, Tables, int], Any]
 ) -> Callable[[Facts], Any]:
     from lake_assets.quality.sql.statements import PRIMARY, UserQuery
 
-    query = UserQuery(ask.clause.parameters[0], ask.needs.columns, ask.needs.aliases)
+    query = UserQuery(text, ask.needs.columns, ask.needs.aliases)
     ask.reveals(() if query.counts_rows else query.mentioned, "CustomSQL")
     ask.keep(query.columns)
     columns = {name: name for name in query.columns}
@@ -77,11 +88,11 @@ def _each_delivery(
             for d in deliveries
         }
 
-    return ask.whole((form, ask.clause.parameters[0]), compute, wants)
+    return ask.whole((form, text), compute, wants)
 
 
 def _one_cell(ask: Ask, runner: Runner, sql: str, tables: Tables, delivery: int) -> float | None:
-    answer = runner.query(f"select * from ({sql}\n) as answer limit 2", tables)
+    answer = runner.query(f"select * from ({sql}\n) as answer limit 2", tables, timed=True)
     if answer.shape != (1, 1):
         rows = ("no row", "one row", "several rows")[answer.height]
         raise Unmeasurable(f"the query gave {rows} of {answer.width} column(s), wanted one value")
@@ -92,7 +103,9 @@ def _one_cell(ask: Ask, runner: Runner, sql: str, tables: Tables, delivery: int)
 
 
 def _unreturned_rows(ask: Ask, runner: Runner, sql: str, tables: Tables, delivery: int) -> Rows:
-    returned = runner.query(f"select * from ({sql}\n) as answer limit 0", tables).columns
+    returned = runner.query(
+        f"select * from ({sql}\n) as answer limit 0", tables, timed=True
+    ).columns
     names = [ask.needs.names.find(name) for name in returned]
     keys = [name for name in names if name in ask.needs.kept]
     if len(keys) != len(names):
@@ -104,5 +117,6 @@ def _unreturned_rows(ask: Ask, runner: Runner, sql: str, tables: Tables, deliver
     found = runner.query(
         f"select a.{ROW} from _all_rows a left anti join ({sql}\n) as b on {equal}",
         tables | {"_all_rows": ask.kept(keys, [delivery])},
+        timed=True,
     )
     return Rows.of(found[ROW])

@@ -10,9 +10,10 @@ import polars as pl
 
 from lake_assets.errors import did_you_mean
 from lake_assets.quality.aggregates import extremes
-from lake_assets.quality.asking import Ask, Derivation, Facts, Finder, column
+from lake_assets.quality.asking import Ask, Facts, Finder, column
 from lake_assets.quality.conditions import MEMBERSHIP, NUMERAL, Condition, Keyword, Kind, Moment
 from lake_assets.quality.findings import Finding, Unmeasurable, share
+from lake_assets.quality.limits import limited
 from lake_assets.quality.patterns import Engine, found_in, java_pattern
 from lake_assets.quality.registry import rule_type
 from lake_assets.quality.runner import quoted
@@ -179,10 +180,18 @@ def _matches(ask: Ask, name: str, source: str) -> pl.Expr:
     if pattern.engine < Engine.BACKTRACKING:
         return values.str.contains(pattern.text)
 
-    def make() -> Derivation:
-        return lambda block: found_in(block.select(values).to_series(), pattern)
+    def match(block: pl.DataFrame) -> pl.Series:
+        texts = block.select(values).to_series()
+        if texts.is_empty():
+            return found_in(texts, pattern)
+        work, size = (name, source, ask.needs.now), int(texts.estimated_size())
+        with (
+            limited("the regular expression", work, len(texts), size) as attempt,
+            attempt.current(),
+        ):
+            return found_in(texts, pattern)
 
-    return pl.col(ask.derive(("matches", name, source), make))
+    return pl.col(ask.derive(("matches", name, source), lambda: match))
 
 
 def _instants(ask: Ask, name: str) -> pl.Expr:

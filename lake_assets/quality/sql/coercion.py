@@ -42,6 +42,11 @@ def call(name: str, *arguments: Any) -> Any:
     return exp.Anonymous(this=name, expressions=given)
 
 
+def call_python(name: str, *arguments: Any) -> Any:
+    """A call to a function of ours, which is also told whose limits it runs under."""
+    return call(name, *arguments, call("getvariable", "attempt"))
+
+
 def typed(node: Any, kind: Any) -> Any:
     node.type = exp.DataType.build(kind) if isinstance(kind, str) else kind
     return node

@@ -31,6 +31,7 @@ class RowExpression:
         answer = self._run(nothing)
         if len(answer):
             raise Unmeasurable(ONE_ROW_AT_A_TIME)
+        self._nothing = answer
         self.type = from_polars(answer.dtype)
         if wanted and self.type != wanted:
             raise Unmeasurable(f"`{text}` gives {self.type}, not {wanted}")
@@ -38,7 +39,8 @@ class RowExpression:
     def _run(self, block: pl.DataFrame) -> pl.Series:
         read = [block.get_column(name) for name in self.columns]
         table = pl.DataFrame(read or [pl.repeat(True, block.height, eager=True).alias(_FILLER)])
-        return run_query(self._sql, {PRIMARY: table}, self._now).to_series()
+        return run_query(self._sql, {PRIMARY: table}, self._now, timed=True).to_series()
 
     def evaluate(self, block: pl.DataFrame) -> pl.Series:
-        return self._run(block).cast(to_polars(self.type))
+        values = self._run(block) if block.height else self._nothing
+        return values.cast(to_polars(self.type))

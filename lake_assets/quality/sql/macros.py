@@ -81,6 +81,10 @@ MACROS = {
     "substring_index(x, mark, n)": """case when n = 0 then '' else array_to_string(if(n > 0,
         string_split(x, mark)[:n], string_split(x, mark)[n:]), mark) end""",
     "btrim(x, marks := ' ')": "trim(x, marks)",
+    "on_a_line(x)": """coalesce(try_cast(x as double), epoch(try_cast(x as timestamp)),
+        epoch(try_cast(x as interval)))""",
+    "sequence_length(first, last, step)": """(spark_on_a_line(last) - spark_on_a_line(first))
+        / spark_on_a_line(step)""",
     "size(x)": "coalesce(len(x), -1)",
     "any_true(tests)": """case when list_contains(tests, true) then true
         when list_count(tests) = len(tests) then false end""",

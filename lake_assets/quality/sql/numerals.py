@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.patterns import over_distinct
-from lake_assets.quality.sql.coercion import as_number, call, cast, family, typed
+from lake_assets.quality.sql.coercion import as_number, call, call_python, cast, family, typed
 
 _TEXT = r"[^#0-9,.;'%‰¤E-]*"
 _PATTERN = re.compile(
@@ -31,7 +31,9 @@ def format_number(value: Any, form: Any) -> Any:
         form = exp.Case().when(places.eq(0), "'#,##0'")
         form = form.when(places > 0, call("concat", "#,##0.", zeros))
     return typed(
-        call("java_format_number", call("spark_digits", value), form, call("typeof", value.copy())),
+        call_python(
+            "java_format_number", call("spark_digits", value), form, call("typeof", value.copy())
+        ),
         "text",
     )
 

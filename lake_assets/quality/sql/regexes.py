@@ -16,7 +16,7 @@ from lake_assets.quality.patterns import (
     java_pattern,
     over_distinct,
 )
-from lake_assets.quality.sql.coercion import as_text, call, typed
+from lake_assets.quality.sql.coercion import as_text, call, call_python, typed
 from lake_assets.quality.sql.numerals import formatted
 
 _REPLACEMENT_PART = re.compile(r"\\(.)|\$(\d)", re.DOTALL)
@@ -36,7 +36,7 @@ def _re2(pattern: Any, use: Use) -> str | None:
 
 def _in_python(name: str, node: Any, argument: Any = "") -> Any:
     argument = argument if isinstance(argument, str) else as_text(argument)
-    return call(f"java_{name}", as_text(node.this), as_text(node.expression), argument)
+    return call_python(f"java_{name}", as_text(node.this), as_text(node.expression), argument)
 
 
 def like(node: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlglot
@@ -100,6 +101,27 @@ def _one_statement(text: str) -> str:
     return text[kept[0].start : kept[-1].end + 1]
 
 
+def at_time(text: str, now: datetime) -> str:
+    """The query with constants for its clocks, so that every rule of a run sees the same time."""
+    moment, day = f"timestamp'{now.replace(tzinfo=None)}'", f"date'{now.date()}'"
+    clocks = {"now": moment, "current_timestamp": moment, "localtimestamp": moment}
+    clocks |= {"curdate": day, "current_date": day}
+    tokens = sqlglot.tokenize(text, read="spark")
+    words = [text[token.start : token.end + 1].lower() for token in tokens]
+    edits = {}
+    for i, word in enumerate(words):
+        called = words[i + 1 : i + 3] == ["(", ")"]
+        is_name = word in ("now", "curdate") or words[i - 1] in (".", "as")
+        if word in clocks and (called or not is_name):
+            edits[tokens[i].start, tokens[i + 2 * called].end + 1] = clocks[word]
+    return _edited(text, edits)
+
+
+def calculates(text: str) -> bool:
+    """Whether the query has arithmetic in which an integer could overflow."""
+    return parse(text).find(exp.Add, exp.Sub, exp.Mul, exp.Sum) is not None
+
+
 def respell_expression(text: str, names: Names) -> tuple[str, list[str]]:
     """A row expression in the table's own names, and the columns that it reads."""
     edits: dict[tuple[int, int], str] = {}
@@ -115,6 +137,68 @@ class BoundQuery:
     sql: str
     references: Mapping[str, tuple[str, Sequence[str]]]
     """By its name in the SQL, each reference's alias and the columns that are read."""
+
+
+def _whole_rows(tree: Any, *clauses: str) -> Any:
+    """The `*` of a query that only picks rows of `primary`, by their values and those clauses."""
+    if not isinstance(tree, exp.Select) or len(tree.expressions) != 1:
+        return None
+    used = {clause for clause, given in tree.args.items() if given}
+    if "from_" not in used or used - {"expressions", "from_", *clauses}:
+        return None
+    table, [selected] = tree.args["from_"].this, tree.expressions
+    if not isinstance(table, exp.Table) or table.name.lower() != PRIMARY:
+        return None
+    reshaped = table.alias_column_names or any(
+        given for part, given in table.args.items() if part not in ("this", "alias")
+    )
+    shadowed = any(cte.alias.lower() == PRIMARY for cte in tree.find_all(exp.CTE))
+    if reshaped or shadowed or tree.find(exp.Rand, exp.Randn, exp.Uuid):
+        return None
+    if isinstance(selected, exp.Column):
+        star, is_primary = selected.this, selected.table.lower() == table.alias_or_name.lower()
+    else:
+        star, is_primary = selected, "joins" not in used
+    is_plain = isinstance(star, exp.Star) and not any(star.args.values())
+    return selected if is_primary and is_plain else None
+
+
+def row_filter(text: str) -> str | None:
+    """The test of `select * from primary where ...`, if it looks at one row at a time."""
+    tree = parse_query(text)
+    if not (_whole_rows(tree, "where") and (where := tree.args.get("where"))):
+        return None
+    if where.find(exp.Query, exp.Star):
+        return None
+    tokens = sqlglot.tokenize(text, read="spark")
+    start = next(t.end + 1 for t in tokens if t.token_type is sqlglot.TokenType.WHERE)
+    table = tree.args["from_"].this.alias_or_name.lower()
+    qualified = [c.parts for c in where.find_all(exp.Column) if c.parts[1:]]
+    own = [(first, second) for first, second, *_ in qualified if first.name.lower() == table]
+    return _edited(text, {(_span(first)[0], _span(second)[0]): "" for first, second in own})[start:]
+
+
+def narrowed(text: str, names: Names) -> str:
+    """The query, with `select *` cut down to the columns that decide whether a row is returned.
+
+    Rows that agree on those are returned or left out together, so the others need not be held.
+    """
+    tree = parse_query(text)
+    selected = _whole_rows(tree, "where", "joins", "with_", "distinct")
+    if not selected or any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
+        return text
+    stars = (
+        star
+        for star in tree.find_all(exp.Star)
+        if star is not selected and star.parent is not selected
+    )
+    if any(not isinstance(star.parent, exp.Count | exp.Select) for star in stars):
+        return text  # as in concat_ws(',', *), where every column decides
+    found = (names.find(identifier.name) for _, identifier in column_identifiers(tree))
+    table = quoted(tree.args["from_"].this.alias_or_name)
+    deciding = [f"{table}.{quoted(name)}" for name in dict.fromkeys(found) if name]
+    span = _span(*selected.parts) if isinstance(selected, exp.Column) else _span(selected)
+    return _edited(text, {span: ", ".join(deciding)}) if deciding else text
 
 
 class UserQuery:

@@ -12,7 +12,7 @@ from sqlglot.schema import MappingSchema
 
 from lake_assets.quality.findings import Unmeasurable
 from lake_assets.quality.runner import quoted
-from lake_assets.quality.sql import dates, numerals, regexes
+from lake_assets.quality.sql import dates, numerals, regexes, sizes
 from lake_assets.quality.sql.coercion import (
     as_date,
     as_number,
@@ -203,6 +203,10 @@ _REWRITES: dict[type, Callable[[Any], Any]] = {
     exp.Like: _like,
     exp.ILike: _like,
     exp.Trim: _trim,
+    exp.Repeat: sizes.repeat,
+    exp.Space: sizes.to_length,
+    exp.Pad: sizes.to_length,
+    exp.GenerateSeries: sizes.sequence,
     exp.Substring: _macro("substring", "start", "length"),
     exp.Left: _macro("left", "expression"),
     exp.Right: _macro("right", "expression"),

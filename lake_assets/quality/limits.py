@@ -1,0 +1,149 @@
+"""The time and memory that users' SQL and regular expressions may take."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+
+from lake_assets.errors import ConfigError
+from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.memory import memory_left
+
+SECONDS_VARIABLE = "LAKE_SQL_SECONDS"
+USUAL_SECONDS = 30.0
+# The time is given once, and once more for each so many rows or bytes.
+ROWS_PER_STEP = 500_000
+BYTES_PER_STEP = 100 << 20
+SHARE_AFTER_OVERRUN = 0.1
+SHARE_OF_MEMORY = 2 / 3
+_SECONDS_BETWEEN_LOOKS = 0.02
+
+
+class OverLimit(Unmeasurable):
+    """Work was stopped for the time or memory that it took."""
+
+
+def base_seconds() -> float:
+    text = os.environ.get(SECONDS_VARIABLE) or USUAL_SECONDS
+    try:
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise ConfigError(f"{SECONDS_VARIABLE} must be a number of seconds above 0.")
+
+
+def memory_limit() -> int:
+    return int(memory_left() * SHARE_OF_MEMORY)
+
+
+def out_of_memory(limit: int) -> str:
+    return (
+        f"the SQL needed more than its memory limit of {limit >> 20:,} MB, two thirds of what the "
+        "process had left; look for a join without a key, or give the process more memory"
+    )
+
+
+class Attempt:
+    """One run of a query or pattern, and why it has to stop."""
+
+    def __init__(self, seconds: float = math.inf, overtime: str = "") -> None:
+        self._deadline, self._overtime = time.monotonic() + seconds, overtime
+        self.stopped: str | None = None
+
+    def must_stop(self) -> bool:
+        if not self.stopped and time.monotonic() > self._deadline:
+            self.stopped = self._overtime
+        return self.stopped is not None
+
+    def check(self) -> None:
+        if self.must_stop():
+            raise OverLimit(self.stopped)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Around Python code that works for it, on any thread."""
+        token = CURRENT.set(self)
+        try:
+            yield
+        except OverLimit as problem:
+            self.stopped = str(problem)
+            raise
+        finally:
+            CURRENT.reset(token)
+
+    @contextmanager
+    def watched(self, cancel: Callable[[], object], memory: bool = True) -> Iterator[None]:
+        """Around an engine's work. From when that has to stop, `cancel` is called until it does."""
+        done = threading.Event()
+
+        def watch() -> None:
+            most_left = 0
+            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+                if memory and not self.stopped:
+                    most_left = max(most_left, left := memory_left())
+                    if most_left - left > (limit := int(most_left * SHARE_OF_MEMORY)):
+                        self.stopped = out_of_memory(limit)
+                if self.must_stop():
+                    cancel()
+
+        watcher = threading.Thread(target=watch, name="lake-limits", daemon=True)
+        watcher.start()
+        try:
+            yield
+        except Exception:
+            if self.stopped:
+                raise OverLimit(self.stopped) from None
+            raise
+        finally:
+            done.set()
+            watcher.join()
+
+
+CURRENT: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+
+
+@dataclass
+class _Overruns:
+    first: str | None = None
+    seconds_since: float = 0
+
+
+@lru_cache(maxsize=4096)
+def _overruns(work: Hashable) -> _Overruns:
+    return _Overruns()
+
+
+@contextmanager
+def limited(
+    what: str, work: Hashable, rows: int, size: int = 0, overhead: float = 0
+) -> Iterator[Attempt]:
+    """An attempt with time in proportion to its input.
+
+    `work` is the same for one query or pattern throughout a batch. Once that has overrun, it gets
+    less time, and in the end none, so that a thousand small files do not each wait out the limit.
+    """
+    base, earlier = base_seconds(), _overruns(work)
+    if earlier.seconds_since >= base:
+        raise OverLimit(f"not tried, after repeated overruns in this batch: {earlier.first}")
+    short = base * SHARE_AFTER_OVERRUN + overhead
+    seconds = short if earlier.first else base + overhead
+    seconds += base * max(rows / ROWS_PER_STEP, size / BYTES_PER_STEP)
+    overtime = (
+        f"{what} ran past its time limit of {round(seconds, 1):g} s"
+        f"{', shortened after an overrun in this batch' if earlier.first else ''}; "
+        f"if it does end, raise {SECONDS_VARIABLE} from {base:g}"
+    )
+    started = time.monotonic()
+    try:
+        yield Attempt(seconds, overtime)
+    except OverLimit as problem:
+        if earlier.first:
+            earlier.seconds_since += min(time.monotonic() - started, short)
+        earlier.first = earlier.first or str(problem)
+        raise
