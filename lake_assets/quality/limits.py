@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
@@ -80,31 +80,60 @@ class Attempt:
     @contextmanager
     def watched(self, cancel: Callable[[], object], memory: bool = True) -> Iterator[None]:
         """Around an engine's work. From when that has to stop, `cancel` is called until it does."""
-        done = threading.Event()
+        most_left = 0
 
-        def watch() -> None:
-            most_left = 0
-            while not done.wait(_SECONDS_BETWEEN_LOOKS):
-                if memory and not self.stopped:
-                    most_left = max(most_left, left := memory_left())
-                    if most_left - left > (limit := int(most_left * SHARE_OF_MEMORY)):
-                        self.stopped = out_of_memory(limit)
-                if self.must_stop():
-                    cancel()
+        def look() -> None:
+            nonlocal most_left
+            if memory and not self.stopped:
+                most_left = max(most_left, left := memory_left())
+                if most_left - left > (limit := int(most_left * SHARE_OF_MEMORY)):
+                    self.stopped = out_of_memory(limit)
+            if self.must_stop():
+                cancel()
 
-        watcher = threading.Thread(target=watch, name="lake-limits", daemon=True)
-        watcher.start()
         try:
-            yield
+            with _WATCHER.calling(look):
+                yield
         except Exception:
             if self.stopped:
                 raise OverLimit(self.stopped) from None
             raise
+
+
+class _Watcher:
+    """One thread for all queries, since starting one takes a third as long as a small query."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._looks: set[Callable[[], None]] = set()
+        self._thread: threading.Thread | None = None
+
+    @contextmanager
+    def calling(self, look: Callable[[], None]) -> Iterator[None]:
+        with self._lock:
+            self._looks.add(look)
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._run, name="lake-limits", daemon=True)
+                self._thread.start()
+        try:
+            yield
         finally:
-            done.set()
-            watcher.join()
+            with self._lock:
+                self._looks.remove(look)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            with self._lock:
+                if not self._looks:
+                    self._thread = None
+                    return
+                for look in self._looks:
+                    with suppress(Exception):  # the query's own thread reports a broken engine
+                        look()
 
 
+_WATCHER = _Watcher()
 CURRENT: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
