@@ -40,7 +40,8 @@ def _decide(
     with without_data_in_errors(lane):
         proposal = propose(lane)
     if proposal.entry.deliveries or proposal.entry.rewrite:
-        shown = proposal.lines[: 5 * MOST_LISTED]
+        # Whatever an approval waives must be shown.
+        shown = proposal.lines[: None if proposal.action == "approve" else 5 * MOST_LISTED]
         session.say("\n".join(shown + ["..."] * (len(shown) < len(proposal.lines))))
         session.confirm(f"{proposal.action.capitalize()}?", yes)
         with without_data_in_errors(lane):
@@ -82,7 +83,7 @@ def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dic
     multiple=True,
     metavar="NEW=OLD",
     callback=_pairs,
-    help="Load the column NEW as OLD, from now on.",
+    help="Load the column NEW as OLD, from now on, and accept nothing else.",
 )
 def approve(
     session: Session, feed: str, file: str | None, renames: dict[str, str], **options: Any

@@ -9,12 +9,13 @@ from pydantic import Field
 from lake_assets.defs.events import known_failures
 from lake_assets.defs.forgetting import forget_runs
 from lake_assets.defs.resources import LakeResource
-from lake_assets.errors import DataError, LakeError
+from lake_assets.errors import ConfigError, DataError, LakeError
 from lake_assets.pipeline import decide
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.maintain import maintain, sweep_unfinished
+from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.steps import without_data_in_errors
-from lake_assets.views.links import DECISION_OPS, as_shown
+from lake_assets.views.links import DECISION_OPS, as_shown, id_ranges
 
 
 class RetryConfig(dg.Config):
@@ -27,7 +28,10 @@ class RejectConfig(RetryConfig):
 
 
 class ApproveConfig(RejectConfig):
-    rename: dict[str, str] = Field({}, description="A new column name, and the old one.")
+    ids: str = Field("", description="In place of `file`: several deliveries, as in `2-40,43`.")
+    rename: dict[str, str] = Field(
+        {}, description="A new column name, and the old one. Then nothing else is accepted."
+    )
     shown: str = Field("", description="Set by a check's link: refuse if the reasons have changed.")
 
 
@@ -45,18 +49,29 @@ def _decide(
             decide.carry_out(lane, proposal, by, config.reason or None)
 
 
+def _chosen(lane: Lane, config: ApproveConfig) -> list[Delivery]:
+    if config.file and config.ids:
+        raise ConfigError("Give `file` or `ids`, not both.")
+    held = decide.find(lane, config.file or None, "held")
+    if config.ids:
+        ranges = id_ranges(config.ids)
+        if not (held := [d for d in held if any(d.id in ids for ids in ranges)]):
+            raise DataError(f"None of the deliveries {config.ids} is held.")
+    return held
+
+
 @dg.op(name=DECISION_OPS["approve"])
 def approve_delivery(
     context: dg.OpExecutionContext, config: ApproveConfig, lake: LakeResource
 ) -> None:
     def propose(lane: Lane) -> decide.Proposal:
-        held = decide.find(lane, config.file or None, "held")
+        held = _chosen(lane, config)
         if config.shown and any(config.shown != as_shown(lane.fingerprint, d) for d in held):
             raise DataError(
                 f"{lane.feed.label} or the reasons have changed since that link was made, so "
                 "nothing was approved. Follow the check's Retry link, then look at it again."
             )
-        return decide.propose_approval(lane, config.file or None, config.rename)
+        return decide.propose_approval_of(lane, held, config.rename)
 
     _decide(context, config, lake, propose)
 

@@ -3,7 +3,7 @@
 from lake_assets.config.loading import Feed
 from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.state import State
-from lake_assets.schema.drift import suggest_renames
+from lake_assets.schema.drift import Change, suggest_renames
 
 
 def explain(delivery: Delivery) -> list[str]:
@@ -37,6 +37,25 @@ def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
     dropped = [change.column for change in delivery.changes if change.change == "dropped"]
     masked = [column for column in dropped if column in feed.settings.masks]
     return {added[0] if len(added) == 1 else "NEW": masked[0]} if added and masked else {}
+
+
+def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
+    """The way on for a delivery whose change of schema has since been accepted for another."""
+    if delivery.state != "held" or delivery.again:
+        return []
+    agreed = {column.name: column for column in state.shape.agreed}
+
+    def is_accepted(change: Change) -> bool:
+        column = agreed.get(change.column)
+        if change.change == "added":
+            return bool(column) or change.column in state.renames
+        if change.change == "dropped":
+            return bool(column and not column.required)
+        return bool(column and column.type != change.old)
+
+    if any(r.kind == "drift" for r in delivery.reasons) and any(map(is_accepted, delivery.changes)):
+        return [f"The agreed schema has changed since. To judge it again: {feed.command('retry')}"]
+    return []
 
 
 def next_steps(feed: Feed, delivery: Delivery) -> list[str]:

@@ -10,11 +10,20 @@ from lake_assets.errors import ConfigError, DataError, did_you_mean
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.arrival import list_source, place_of, source_of, unseen
 from lake_assets.pipeline.curate import rehearse
+from lake_assets.pipeline.forgetting import ERASED
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.placing import place_files
 from lake_assets.pipeline.raw import find_original, sha256_of
 from lake_assets.pipeline.reasons import rule_reason
-from lake_assets.pipeline.records import Approval, Decision, Delivery, DeliveryState, Entry, now
+from lake_assets.pipeline.records import (
+    Approval,
+    Decision,
+    Delivery,
+    DeliveryState,
+    Entry,
+    Reason,
+    now,
+)
 from lake_assets.pipeline.staging import rewrite_loaded_files
 from lake_assets.schema.names import natural_key, normalise
 
@@ -79,9 +88,16 @@ def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]
 
 
 def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -> Proposal:
-    held = find(lane, file, "held")
-    if file:
-        held += _held_for_the_same_drift(lane, held[0])
+    return propose_approval_of(lane, find(lane, file, "held"), renames)
+
+
+def propose_approval_of(
+    lane: Lane, held: Sequence[Delivery], renames: Mapping[str, str]
+) -> Proposal:
+    """Accepts the renames or, if there are none, waives the reasons that these were held with.
+
+    Nobody has seen what a rename or an edited feed file brings to light, so that holds them again.
+    """
     renames = _checked_renames(lane, held, renames)
     proposal = Proposal("approve", Entry(renames=renames))
     if changed := [delivery.file for delivery in held if not find_original(lane, delivery)]:
@@ -89,22 +105,27 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
             f"{changed[0]} has changed or gone since it was held, so it cannot be approved. "
             f"`{lane.feed.command('run')}` judges a new version; rejecting gives this one up."
         )
-    if renames or any(delivery.feed_file != lane.fingerprint for delivery in held):
-        held = _judged_today(lane, held, renames)
+    today = held
+    if renames or any(_may_be_outdated(lane, delivery) for delivery in held):
+        today = _judged_today(lane, held, renames)
     refusals, alike = [], defaultdict(list)
-    for delivery in held:
+    for shown, delivery in zip(held, today, strict=True):
         if final := [reason.message for reason in delivery.reasons if reason.final]:
             refusals += [f"{delivery.file} cannot be approved:", *(f"  {text}" for text in final)]
             continue
-        alike[tuple(advice.explain(delivery))].append(delivery)
-        proposal.entry.deliveries += _approved(lane, delivery)
-    for reasons, (first, *others) in alike.items():
+        waived = () if renames else tuple(r for r in delivery.reasons if _was_shown(r, shown))
+        if rest := tuple(reason.message for reason in delivery.reasons if reason not in waived):
+            alike["will stay held, for what this approval does not cover:", rest].append(delivery)
+        else:
+            reasons = tuple(advice.explain(delivery))
+            alike["will load despite:" if reasons else "will load.", reasons].append(delivery)
+        proposal.entry.deliveries += _approved(lane, delivery.but(reasons=shown.reasons), waived)
+    for (outcome, reasons), (first, *others) in alike.items():
         who = f"{first.file} and {len(others):,} like it" if others else first.file
         rows = sum(delivery.rows for delivery in (first, *others))
-        proposal.lines.append(f"{who} ({rows:,} rows) will load{' despite:' if reasons else '.'}")
-        proposal.lines += [f"  {reason}" for reason in reasons]
+        proposal.lines += [f"{who} ({rows:,} rows) {outcome}", *(f"  {text}" for text in reasons)]
     if refusals and not proposal.entry.deliveries:
-        raise DataError("\n".join([*refusals, *advice.next_steps(lane.feed, held[0])]))
+        raise DataError("\n".join([*refusals, *advice.next_steps(lane.feed, today[0])]))
     proposal.lines += [f"Column {new} will load as {old}." for new, old in renames.items()]
     proposal.lines += refusals
     if renames:
@@ -116,19 +137,22 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
     return proposal
 
 
-def _held_for_the_same_drift(lane: Lane, delivery: Delivery) -> list[Delivery]:
-    """To accept a schema is to accept it for every file that nothing else holds."""
-    if not delivery.changes or any(
-        r.kind not in ("drift", "personal_data") for r in delivery.reasons
-    ):
-        return []
-    return [
-        other
-        for other in find(lane, None, "held")
-        if (other.reasons, other.changes) == (delivery.reasons, delivery.changes)
-        and other is not delivery
-        and find_original(lane, other)
-    ]
+def _may_be_outdated(lane: Lane, held: Delivery) -> bool:
+    """The feed file, its columns' names or a table that its rules read may have changed."""
+    return (
+        held.feed_file != lane.fingerprint
+        or any(change.column in lane.state.renames for change in held.changes)
+        or bool(lane.settings.references and any(r.kind == "quality" for r in held.reasons))
+    )
+
+
+def _was_shown(reason: Reason, held: Delivery) -> bool:
+    """By its words or, if a change of mask has erased those, by its token."""
+    return any(
+        shown.message == reason.message
+        or (shown.message.endswith(ERASED) and reason.token.startswith(shown.token))
+        for shown in held.reasons
+    )
 
 
 def _checked_renames(
@@ -164,11 +188,11 @@ def _judged_today(lane: Lane, held: Sequence[Delivery], renames: dict[str, str])
     return [d.but(reasons=after[d.id].reasons, changes=after[d.id].changes) for d in held]
 
 
-def _approved(lane: Lane, delivery: Delivery) -> list[Delivery]:
+def _approved(lane: Lane, delivery: Delivery, reasons: Sequence[Reason]) -> list[Delivery]:
     earlier = delivery.approval
     kept = delivery.waived_under(lane.fingerprint)
-    waived = (*kept, *(reason.token for reason in delivery.reasons))
-    if not any(reason.kind == "reload" for reason in delivery.reasons):
+    waived = (*kept, *(reason.token for reason in reasons))
+    if not any(reason.kind == "reload" for reason in reasons):
         approval = Approval(lane.fingerprint, waived, earlier.retires if earlier and kept else ())
         return [delivery.but(state="pending", approval=approval)]
     # A snapshot's files come as one, so one approval serves them all.

@@ -1,14 +1,15 @@
 """Why a delivery's own content would hold it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import polars as pl
 
 from lake_assets.config.loading import Feed
 from lake_assets.engines.block import missing_masked_columns
 from lake_assets.engines.engine import Findings
-from lake_assets.pipeline.records import Delivery, Reason, Shape
+from lake_assets.pipeline.records import Delivery, Reason, Shape, digest
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.results import Evaluation
 from lake_assets.schema.drift import Change, suggest_renames
@@ -23,15 +24,17 @@ class Waivers:
     @classmethod
     def of(cls, delivery: Delivery, feed_file: str) -> "Waivers":
         valid = delivery.waived_under(feed_file)
-        # What has loaded once has had its schema accepted.
-        return cls(frozenset(valid) | ({"drift"} if delivery.again else set()))
+        if not delivery.again:
+            return cls(frozenset(valid))
+        # What has loaded once has had its schema accepted, and a rule's failure stays accepted
+        # however many rows fail it today. A retry loads only rows that pass, so no count matters.
+        parts = 2 if delivery.again == "retry" else 3
+        return cls(frozenset({"drift", *(":".join(token.split(":")[:parts]) for token in valid)}))
 
     def cover(self, reason: Reason) -> bool:
-        return (
-            bool(self.tokens)
-            and not reason.final
-            and not self.tokens.isdisjoint((reason.kind, reason.token))
-        )
+        if reason.final or not self.tokens:
+            return False
+        return not self.tokens.isdisjoint(accumulate(reason.token.split(":"), "{}:{}".format))
 
 
 def schema_reasons(
@@ -73,7 +76,8 @@ def schema_reasons(
             if change.change == "added" and settings.masks and not old:
                 hint = "" if change.column in settings.mask else "; it would be stored unmasked"
             subject = f"{change.change} {change.column}"
-            yield Reason("drift", change.describe() + hint, subject)
+            extent = (str(change.old),) if change.change == "retyped" else ()
+            yield Reason("drift", change.describe() + hint, subject, extent=extent)
     if settings.drift.retyped == "hold":
         yield from _turned_dates(shape, findings)
 
@@ -191,11 +195,13 @@ def judge_quality(
         causes.append(f"{notes.bad:,} bad row{'s' * (notes.bad != 1)}{detail}")
         if not quarantines:
             message = f"{causes[0]}, which an approval would quarantine and not load"
-            reasons.append(Reason("quality", message, "bad rows"))
+            reasons.append(Reason("quality", message, "bad rows", extent=(str(notes.bad),)))
     for result in evaluation.results if evaluation else ():
         if result.passed or result.rule.warn_only:
             continue
-        reason = rule_reason(result.rule.text, result.message)
+        # A rule that fails for want of a column is another failure once a rename supplies it.
+        extent = (digest(sorted(findings.reading.read_as)), str(result.failed_rows))
+        reason = replace(rule_reason(result.rule.text, result.message), extent=extent)
         if not (quarantines and result.row_level):
             reasons.append(reason)
         elif not waivers.cover(reason):
@@ -211,5 +217,5 @@ def judge_quality(
             f"{count:,} of {judged:,} rows would be quarantined, more than the `quarantine_limit` "
             f"of {settings.quarantine_limit:g}: {'; '.join(causes)}"
         )
-        reasons.append(Reason("quality", message, "quarantine limit"))
+        reasons.append(Reason("quality", message, "quarantine limit", extent=(str(count),)))
     return Quality(reasons, refused, count, causes)

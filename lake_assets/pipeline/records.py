@@ -36,10 +36,12 @@ class Reason:
     """Tells it from other reasons of its kind, and stays the same when it is judged again."""
     final: bool = False
     """No approval overrides it."""
+    extent: tuple[str, ...] = ()
+    """What was found, from the general to the particular. It never holds a row's value."""
 
     @property
     def token(self) -> str:
-        return f"{self.kind}:{digest(self.subject)}"
+        return ":".join([self.kind, *map(digest, (self.subject, *self.extent))])
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,7 @@ class Approval:
     feed_file: str
     """The fingerprint of the feed file that it was given under; empty for any."""
     waived: tuple[str, ...] = ()
-    """Reason tokens, or whole kinds."""
+    """Reason tokens. The first parts of one, such as its kind, waive all that begin so."""
     retires: tuple[int, ...] = ()
     """Deliveries that go when this one loads."""
 

@@ -24,7 +24,7 @@ def feed_status(
     ids = (
         state.deliveries if only is None else sorted({*only, *(d.id for d in state.having("held"))})
     )
-    described = {id: delivery_status(lane.feed, state.deliveries[id]) for id in ids}
+    described = {id: delivery_status(lane.feed, state, state.deliveries[id]) for id in ids}
     if held := blocker(lane.settings, state):
         for delivery in state.having("pending"):
             if delivery.rank > held.rank and delivery.id in described:
@@ -45,7 +45,7 @@ def feed_status(
     }
 
 
-def delivery_status(feed: Feed, delivery: Delivery) -> dict[str, Any]:
+def delivery_status(feed: Feed, state: State, delivery: Delivery) -> dict[str, Any]:
     reasons = () if delivery.state == "pending" else delivery.reasons
     return {
         "id": delivery.id,
@@ -58,7 +58,7 @@ def delivery_status(feed: Feed, delivery: Delivery) -> dict[str, Any]:
         "reasons": reasons and [{"kind": r.kind, "message": r.message} for r in reasons],
         "changes": delivery.changes and [change.to_json() for change in delivery.changes],
         "why": reasons and advice.explain(delivery),
-        "next": advice.next_steps(feed, delivery),
+        "next": [*advice.since_held(feed, state, delivery), *advice.next_steps(feed, delivery)],
     }
 
 

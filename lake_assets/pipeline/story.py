@@ -24,7 +24,7 @@ def story_of(lane: Lane, delivery: Delivery, most_rows: int) -> dict[str, Any]:
     related = lane.state.deliveries.get(delivery.related)
     with without_data_in_errors(lane):
         rows = _failing_rows(lane, delivery)
-    return delivery_status(lane.feed, delivery) | {
+    return delivery_status(lane.feed, lane.state, delivery) | {
         "sha256": delivery.sha256,
         "size": delivery.size,
         "loaded_at": delivery.loaded_at or None,

@@ -8,7 +8,7 @@ from lake_assets.pipeline import advice
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery, Reason
 from lake_assets.views import text
-from lake_assets.views.links import decision_links
+from lake_assets.views.links import as_shown, decision_links, group_links
 from lake_assets.views.outline import GATES
 from lake_assets.views.records import Metadata, Verdict
 
@@ -61,12 +61,23 @@ def _records_by_rule(
     return by_rule
 
 
+def _held_alike(deliveries: Sequence[Delivery]) -> dict[int, list[Delivery]]:
+    """The groups of two or more that are held for the same reasons, by the id of their first."""
+    groups: dict[str, list[Delivery]] = {}
+    for delivery in deliveries:
+        if delivery.state == "held":
+            groups.setdefault(as_shown(delivery.feed_file, delivery), []).append(delivery)
+    return {group[0].id: group for group in groups.values() if len(group) > 1}
+
+
 def _description(feed: Feed, faults: Faults) -> str:
     by_id: dict[int, list[str]] = {}
     for delivery, why in faults:
         by_id.setdefault(delivery.id, []).append(why)
     paragraphs = []
-    for delivery in list({d.id: d for d, _ in faults}.values())[:FILES_EXPLAINED]:
+    deliveries = list({d.id: d for d, _ in faults}.values())
+    groups = _held_alike(deliveries)
+    for delivery in deliveries[:FILES_EXPLAINED]:
         held = delivery.state == "held"
         # An approval waives every reason, so the link stands under all of them.
         lines = advice.explain(delivery) if held else by_id[delivery.id]
@@ -76,6 +87,11 @@ def _description(feed: Feed, faults: Faults) -> str:
         paragraphs.append(f"{text.verbatim(delivery.file)} (#{delivery.id}) {outcome}:")
         paragraphs.append("\n".join(f"- {text.verbatim(line)}" for line in lines))
         paragraphs.append(" · ".join(decision_links(feed, delivery)))
+        if (alike := groups.get(delivery.id)) and (links := group_links(feed, alike)):
+            names = ", ".join(text.verbatim(d.file) for d in alike[1 : FAULTS_LISTED + 1])
+            if (unnamed := len(alike) - 1 - FAULTS_LISTED) > 0:
+                names += f" and {unnamed:,} more"
+            paragraphs += [f"Held for the same reasons: {names}.", " · ".join(links)]
     if (rest := len(by_id) - FILES_EXPLAINED) > 0:
         paragraphs.append(f"And {rest:,} more files.")
     return "\n\n".join(filter(None, paragraphs))
