@@ -79,7 +79,8 @@ def _dagster(project: "Project", home: Path, port: int) -> subprocess.Popen[byte
     }
     command = [sys.executable, "-m", "dagster", "dev", "-m", "lake_assets.definitions"]
     command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
-    with (home / LOG).open("wb") as log:
+    (home / LOG).unlink(missing_ok=True)
+    with (home / LOG).open("ab") as log:  # appending, since a change of mask empties it
         return subprocess.Popen(
             [sys.executable, "-m", "lake_assets.cli.keeper", *command],
             stdin=subprocess.PIPE,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from lake_assets.errors import ServiceError
+from lake_assets.pipeline.forgetting import without_quotes
 from lake_assets.pipeline.lane import Entries, Lane
 from lake_assets.pipeline.records import Notice, digest, now
 from lake_assets.services.alerts import Alert
@@ -19,7 +20,13 @@ EVENTS = {
 
 
 def send_notices(event: str, lane: Lane, entries: Entries) -> None:
-    found = [(n, notice) for n, e in entries for notice in e.notices if notice.event == event]
+    found = [
+        # This process may have read the entry before a change of mask erased it.
+        (number, without_quotes(notice) if number < lane.state.purged_at else notice)
+        for number, entry in entries
+        for notice in entry.notices
+        if notice.event == event
+    ]
     if found:
         lane.services.alerts.send(_alert(lane, event, found))
 

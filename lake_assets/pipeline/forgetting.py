@@ -3,15 +3,20 @@
 Any rule or bad row may have quoted any column, so every detail goes. Verdicts stay.
 """
 
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from lake_assets.config.loading import Feed
 from lake_assets.pipeline.dqresults import write_results
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.log import encode
-from lake_assets.pipeline.records import Delivery, Entry
+from lake_assets.pipeline.records import Delivery, Entry, Notice
 
 ERASED = "the details were erased when a mask changed"
+QUOTING_EVENTS = ("held", "quarantined")
 
 
 def without_details(delivery: Delivery) -> Delivery:
@@ -22,16 +27,82 @@ def without_details(delivery: Delivery) -> Delivery:
     return delivery.but(reasons=tuple(reasons))
 
 
+def without_quotes(notice: Notice) -> Notice:
+    return replace(notice, lines=(ERASED,)) if notice.event in QUOTING_EVENTS else notice
+
+
 def forget_values(lane: Lane) -> None:
     """The purging entry itself drops all of this from the state, so replay ends as it did."""
+    _erase(lane, lane.state.purged_at, _without_values)
+    for feed in readers_of(lane):
+        aliases = [alias for alias, name in feed.settings.references.items() if name == lane.name]
+        _forget_what_rules_read(Lane(feed, lane.services), aliases)
+
+
+def readers_of(lane: Lane) -> list[Feed]:
+    """The other feeds that have a rule whose result may be one of this feed's values."""
+    return [
+        feed
+        for feed in lane.services.project.feeds()[0]
+        if feed.name != lane.name
+        and any(
+            name == lane.name and _reads_values(feed.rules_text or "", [alias])
+            for alias, name in feed.settings.references.items()
+        )
+    ]
+
+
+def _erase(lane: Lane, before: int, erased: Callable[[Entry], Entry]) -> None:
     ledger = lane.services.ledger
     for number, entry in lane.log.since(0):
-        if number >= lane.state.purged_at:
+        if number >= before:
             break
-        if (bare := _without_values(entry)) != entry:
+        if (bare := erased(entry)) != entry:
             write_results(lane, number, bare)
             ledger.overwrite(lane.name, number, encode(bare))
     ledger.save_snapshot(lane.name, encode(lane.state))
+    lane.services.alerts_file.erase(lane.name, QUOTING_EVENTS, ERASED)
+
+
+def _reads_values(text: str, aliases: Sequence[str]) -> bool:
+    """It names a rule that computes a number from one of those references. Others only count."""
+    words = set(re.findall(r"\w+", text.casefold()))
+    named = any(words.issuperset(re.findall(r"\w+", alias.casefold())) for alias in aliases)
+    return named and not words.isdisjoint(("customsql", "aggregatematch"))
+
+
+def _forget_what_rules_read(reader: Lane, aliases: Sequence[str]) -> None:
+    erased = partial(_without_what_rules_read, aliases)
+
+    def erase_from_state() -> None:
+        state = reader.state
+        explained = [delivery for delivery in state.deliveries.values() if delivery.reasons]
+        now = Entry(deliveries=explained, observed=dict(state.observed))
+        if (bare := erased(now)) != now:
+            reader.log.commit(bare)
+
+    reader.until_won(erase_from_state)
+    _erase(reader, reader.state.head + 1, erased)
+
+
+def _without_what_rules_read(aliases: Sequence[str], entry: Entry) -> Entry:
+    tells = partial(_reads_values, aliases=aliases)
+    return replace(
+        entry,
+        deliveries=[
+            without_details(d) if any(tells(r.message) for r in d.reasons) else d
+            for d in entry.deliveries
+        ],
+        results={
+            id: [_verdict_only(record) if tells(record["rule"]) else record for record in records]
+            for id, records in entry.results.items()
+        },
+        observed={
+            id: {key: value for key, value in metrics.items() if not tells(key)}
+            for id, metrics in entry.observed.items()
+        },
+        notices=[without_quotes(n) if any(map(tells, n.lines)) else n for n in entry.notices],
+    )
 
 
 def _without_values(entry: Entry) -> Entry:
@@ -41,10 +112,7 @@ def _without_values(entry: Entry) -> Entry:
         added=[replace(file, bounds={}) for file in entry.added],
         results={id: list(map(_verdict_only, records)) for id, records in entry.results.items()},
         observed={},
-        notices=[
-            replace(notice, lines=(ERASED,)) if notice.event in ("held", "quarantined") else notice
-            for notice in entry.notices
-        ],
+        notices=list(map(without_quotes, entry.notices)),
     )
 
 

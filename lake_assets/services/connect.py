@@ -111,6 +111,10 @@ class Services:
             from lake_assets.services.alerts.webhook import WebhookAlerts
 
             return WebhookAlerts(settings.url)
+        return self.alerts_file
+
+    @property
+    def alerts_file(self) -> FileAlerts:
         return FileAlerts(self.project.local_folder / "alerts.jsonl")
 
     @cached_property

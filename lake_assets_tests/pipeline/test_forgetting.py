@@ -59,7 +59,7 @@ def test_rebuild_erases_the_feeds_earlier_runs(box):
     assert any(path.startswith(".lake/dagster") for path in box.files_holding(LOGIN))
     box.feed("f", FEED + MASKS)
     assert "Dagster" in box.lake("rebuild", "f", "--yes", code=1).output
-    assert box.files_holding(*PLANTED) == ["lake/alerts.jsonl"]
+    assert box.files_holding(*PLANTED) == []
     with dg.DagsterInstance.from_config(str(box.root / ".lake/dagster")) as instance:
         assert len(instance.get_runs()) == 2
         for feed in ("f", "other"):
@@ -96,4 +96,4 @@ def test_damaged_dagster_storage_delays_only_its_own_erasure(box):
     assert not [path for path in box.files_holding(LOGIN) if path.startswith("lake/delta")]
     settings.write_text(sound)
     box.lake("run", code=1)
-    assert box.files_holding(*PLANTED) == ["lake/alerts.jsonl"]
+    assert box.files_holding(*PLANTED) == []
