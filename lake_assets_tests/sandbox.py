@@ -71,9 +71,10 @@ class Sandbox:
     def json(self, *arguments, code=0):
         return json.loads(self.lake(*arguments, "--json", code=code).stdout)
 
-    def process(self, *arguments, **options):
-        """The `lake` command, as a process of its own."""
-        command = [sys.executable, "-m", "lake_assets", *arguments]
+    def process(self, *arguments, script=None, **options):
+        """The `lake` command, or a script that starts it, as a process of its own."""
+        program = ("-c", script) if script else ("-m", "lake_assets")
+        command = [sys.executable, *program, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(command, cwd=self.root, **pipes | options)
 
