@@ -1,10 +1,11 @@
 """Moves loaded files to the archive. It deletes only bytes that the archive is proved to hold."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from posixpath import dirname, join
+from typing import BinaryIO
 
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.pipeline.arrival import MARKER, Arrival, ancestors, list_source, source_of, wanted
@@ -70,15 +71,17 @@ def _archive_one(source: Store, store: Store, delivery: Delivery) -> bool:
 
 
 def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
-    """Returns whether the archive holds the delivery. It never overwrites a file there."""
-    prefixes, files = archive_prefixes(delivery), delivery.stored_files
-    if any(find_copy(store, prefix, delivery) for prefix in prefixes):
+    """Returns whether the archive holds the delivery. Other bytes there keep their name."""
+    (plain, by_hash), files = archive_prefixes(delivery), delivery.stored_files
+    if find_copy(store, plain, delivery) or find_copy(store, by_hash, delivery):
         return True
-    for prefix in prefixes[any(store.stat(file.name) for file in files) :]:
+    places: list[tuple[str, Callable[[str, BinaryIO], object]]] = [(by_hash, store.write)]
+    if not any(store.stat(file.name) for file in files):
+        places.insert(0, (plain, store.create))  # another feed may yet take the name first
+    for prefix, write in places:
         for file in files:
             with source.open(file.name, file.etag) as stream:
-                if not store.create(prefix + file.name, stream) and not prefix:
-                    break  # another feed has just taken the name
+                write(prefix + file.name, stream)
         if find_copy(store, prefix, delivery):
             return True
     if is_there(source, files):

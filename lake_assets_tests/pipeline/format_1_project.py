@@ -23,7 +23,8 @@ storage: s3://{NAME}/lake
 ledger: {{type: dynamodb, table: {NAME}}}
 """
 FEEDS = {
-    "events": 'mask: {login: hash}\nrules: Rules = [ ColumnValues "v" > 0 ]\non_failure: quarantine\n',
+    "events": 'mask: {login: hash}\nrules: Rules = [ ColumnValues "v" > 0 ]\n'
+    "on_failure: quarantine\n",
     "people": "load: cdc\nkey: id\nhistory: true\nderive: {id: upper(name)}\n",
 }
 ROUNDS = [

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 import zlib
 from pathlib import Path
 
@@ -201,6 +202,7 @@ def test_the_manuals_backup_and_restore(box):
     box.feed("f", UPSERT + "\nsource: {archive: archive/f}")
     load(box, 1, "1,a")
     follow(backup)
+    time.sleep(0.02)
     load(box, 2, "1,b\n2,b")
     shutil.rmtree(box.root / "lake")
     follow(restore)

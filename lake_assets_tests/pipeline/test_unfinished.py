@@ -106,12 +106,14 @@ def test_an_archive_that_cannot_be_written_fails_alone(box):
 
 
 def test_a_copy_that_the_archive_damages_deletes_nothing(box, monkeypatch):
-    create = local.LocalStore.create
+    def cutting(write):
+        def method(store, name, data):
+            return write(store, name, data.read(3) if store.root.endswith("done") else data)
 
-    def cutting(store, name, data):
-        return create(store, name, data.read(3) if store.root.endswith("done") else data)
+        return method
 
-    monkeypatch.setattr(local.LocalStore, "create", cutting)
+    for name in ("create", "write"):
+        monkeypatch.setattr(local.LocalStore, name, cutting(getattr(local.LocalStore, name)))
     box.feed("f", ARCHIVE)
     box.drop("f/a.csv", "id\n1\n")
     assert "differs" in box.lake("run", code=3).stderr
