@@ -7,14 +7,16 @@ import polars as pl
 from lake_assets.config.feed import FeedSettings
 from lake_assets.engines.parquet import rows_by_delivery
 from lake_assets.engines.records import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
+from lake_assets.engines.strays import hide_cells
 from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
-from lake_assets.privacy.masks import REDACTED, apply_masks, masked_types
+from lake_assets.privacy.masks import apply_masks, masked_types
 from lake_assets.quality.plan import Plan
 from lake_assets.reading.model import Expectation
 from lake_assets.schema.dtypes import TIMESTAMP, to_polars
 from lake_assets.schema.names import (
     DELIVERY,
+    ENDS,
     EXEMPT,
     FILE,
     LINE,
@@ -25,11 +27,9 @@ from lake_assets.schema.names import (
     ROW,
     UNCHANGED,
 )
-from lake_assets.schema.types import is_numeric
 
 KEEP = "#keep"
 TOTALS = r"(?i)^\s*(grand )?totals?:?\s*$"
-SHORTEST_PERSONAL_NUMBER = 1_000_000
 
 
 class BlockPass:
@@ -45,6 +45,7 @@ class BlockPass:
         )
         self.first_column = next(iter(read_as), None)
         self.error: str | None = None
+        self.placing = list(dict.fromkeys(filter(None, [*settings.row_key, settings.order_by])))
         self._prepare_sql()
         kept = {name: kind for name, kind in self.columns.items() if name not in self.ignored}
         self.types = masked_types(kept, settings.masks)
@@ -70,13 +71,15 @@ class BlockPass:
         self.sql = None
         if not expressions:
             return
-        from lake_assets.quality.row_sql import RowSql
+        from lake_assets.quality.row_sql import RowSql, columns_read
 
         # Only names in the feed file were checked for carrying a masked column out in clear.
         checked = {alias for column in settings.columns.values() for alias in column.aliases}
         aliases = {
             a: c for a, c in expectation.aliases.items() if a in checked or c not in settings.masks
         }
+        read = columns_read(settings.where) if settings.where else ()
+        self.where_reads = {aliases.get(name, name) for name in read} - set(settings.row_key)
         # An optional column that this file lacks is NULL to `derive` and `where`.
         typed = {**dict.fromkeys(expectation.known, "string"), **expectation.agreed}
         self.absent = {
@@ -103,18 +106,22 @@ class BlockPass:
             for id in block.filter(~self._is_delete())[DELIVERY].unique():
                 notes[id].only_deletes = False
         if self.sql:
-            block = self._derive_and_filter(block, notes)
+            block = self._derive(block, notes)
+        block = self._without_negative_zeros(block)
+        block, ended = self._filter(block, notes)
         partial = self.plan.measure(block) if self.plan else None
         block = self._refuse_unplaceable(block)
-        for id, suspects in suspect_cells(block, list(self.unmasked)).items():
-            notes[id].suspects |= suspects
+        for rows in (ended, block) if ended.height else (block,):
+            for id, suspects in suspect_cells(rows, list(self.unmasked)).items():
+                notes[id].suspects |= suspects
         self._note_bad_rows(block, notes)
         self._note_totals(block, notes)
         if self.error or self.suspects or self.missing_masked:
             return Outcome(notes, partial)
         if withheld := [id for id, note in notes.items() if note.suspects or note.error]:
-            block = block.filter(~pl.col(DELIVERY).is_in(withheld))
-        return Outcome(notes, partial, self._stage(block) if block.height else None)
+            block, ended = (r.filter(~pl.col(DELIVERY).is_in(withheld)) for r in (block, ended))
+        part = self._stage(block, ended) if block.height or ended.height else None
+        return Outcome(notes, partial, part)
 
     def _read_operations(self, block: pl.DataFrame) -> pl.DataFrame:
         if self.recipe.settings.load != "cdc":
@@ -135,11 +142,11 @@ class BlockPass:
     def _exempt(self) -> pl.Expr:
         return pl.col(PROBLEM).is_not_null() | self._is_delete()
 
-    def _derive_and_filter(self, block: pl.DataFrame, notes: dict[int, Notes]) -> pl.DataFrame:
+    def _derive(self, block: pl.DataFrame, notes: dict[int, Notes]) -> pl.DataFrame:
         assert self.sql
         absent = [pl.lit(None, to_polars(kind)).alias(name) for name, kind in self.absent.items()]
         try:
-            block = self.sql.apply(block.with_columns(absent)).drop(self.absent)
+            return self.sql.apply(block.with_columns(absent)).drop(self.absent)
         except DataError as error:
             if len(notes) > 1:
                 raise  # whose rows are at fault shows only when each is read alone
@@ -149,13 +156,60 @@ class BlockPass:
             return block.clear().with_columns(
                 pl.lit(None, to_polars(t)).alias(n) for n, t in derived
             )
+
+    def _placing_floats(self, block: pl.DataFrame) -> list[str]:
+        return [name for name in self.placing if name in block and block[name].dtype.is_float()]
+
+    def _without_negative_zeros(self, block: pl.DataFrame) -> pl.DataFrame:
+        """-0.0 is the key 0.0, but a mask or a warehouse might tell them apart."""
+        for name in self._placing_floats(block):
+            cell = pl.col(name)
+            block = block.with_columns(pl.when(cell == 0).then(cell.abs()).otherwise(cell))
+        return block
+
+    def _filter(
+        self, block: pl.DataFrame, notes: dict[int, Notes]
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The rows that `where` keeps, and the keys and ranks of the others that end a key."""
         if KEEP not in block.columns:
-            return block
+            return block, block.clear()
+        if UNCHANGED in block.columns and self.where_reads:
+            block = self._judge_partial_rows(block)
         # A bad row or a bare delete has too little in it for `where` to judge.
-        keep = block[KEEP].fill_null(False) | block[EXEMPT]
-        for id, rows in rows_by_delivery(block.select(DELIVERY).filter(~keep)).items():
+        left_out = ~(pl.col(KEEP).fill_null(False) | pl.col(EXEMPT))
+        key, floats = self.recipe.settings.row_key, self._placing_floats(block)
+        ends = pl.lit(False)
+        if key and set(key) <= set(block.columns):
+            ends = left_out & pl.all_horizontal(
+                pl.col(name).is_finite() if name in floats else pl.col(name).is_not_null()
+                for name in key
+            )
+        if (order_by := self.recipe.settings.order_by) in floats:
+            # It would end its key, but nothing says when. So it is a bad row, as a delete would be.
+            unranked = (ends & ~pl.col(order_by).is_finite()).fill_null(False)
+            values = (pl.col(name) for name in self.columns if name not in self.placing)
+            block = block.with_columns(
+                *(pl.when(~unranked).then(cell) for cell in values), pl.col(EXEMPT) | unranked
+            )
+        for id, rows in rows_by_delivery(
+            block.select(DELIVERY, left_out.alias(KEEP)).filter(KEEP)
+        ).items():
             notes[id].filtered = rows
-        return block.filter(keep)
+        kept = [name for name in (*self.placing, DELIVERY, ROW, UNCHANGED) if name in block]
+        return block.filter(~left_out), block.lazy().filter(ends).select(kept).collect()
+
+    def _judge_partial_rows(self, block: pl.DataFrame) -> pl.DataFrame:
+        """A row that changes nothing that `where` reads shares the fate of its key's last row."""
+        omitted = [pl.col(UNCHANGED).list.contains(name) for name in self.where_reads]
+        follows = pl.all_horizontal(omitted).fill_null(False) & ~pl.col(EXEMPT)
+        unknown = pl.any_horizontal(omitted).fill_null(False) & ~pl.col(EXEMPT) & ~follows
+        block = _refuse(block, unknown, "it leaves some of the values that `where` reads unchanged")
+        marked = pl.concat_list(UNCHANGED, pl.lit(ENDS))
+        return block.with_columns(
+            pl.when(follows).then(marked).otherwise(UNCHANGED).alias(UNCHANGED),
+            pl.col(KEEP) | follows,
+            pl.col(EXEMPT) | unknown,
+        )
 
     def _refuse_unplaceable(self, block: pl.DataFrame) -> pl.DataFrame:
         settings = self.recipe.settings
@@ -168,6 +222,9 @@ class BlockPass:
         if (column := settings.order_by or "") in block.columns and block[column].has_nulls():
             needs_none = self._is_delete() | pl.col(DELIVERY).is_in(list(self.recipe.snapshots))
             block = _refuse(block, pl.col(column).is_null() & ~needs_none, f"{column} is NULL")
+        # NaN equals nothing, and infinity stands for any number too large: it would win for ever.
+        for column in self._placing_floats(block):
+            block = _refuse(block, ~pl.col(column).is_finite(), f"{column} is not a finite number")
         return block
 
     def _note_bad_rows(self, block: pl.DataFrame, notes: dict[int, Notes]) -> None:
@@ -190,51 +247,35 @@ class BlockPass:
         for id, row, _ in last.filter(pl.col(first).str.contains(TOTALS)).iter_rows():
             notes[id].totals_row = row
 
-    def _stage(self, block: pl.DataFrame) -> Part:
-        recipe, settings = self.recipe, self.recipe.settings
+    def _stage(self, block: pl.DataFrame, ended: pl.DataFrame) -> Part:
+        writer, masks = self.recipe.writer, self.recipe.settings.masks
         offsets = block.select(DELIVERY, ROW, (pl.col(LINE) - pl.col(ROW)).alias(OFFSET))
         steps = pl.any_horizontal(
             pl.col(c).ne_missing(pl.col(c).shift()) for c in (DELIVERY, OFFSET)
         )
-        ids = list(rows_by_delivery(block))
-        masked = apply_masks(block, settings.masks, recipe.mask_key).with_columns(
-            _by_delivery(ids, recipe.files, pl.String()).alias(FILE),
-            _by_delivery(ids, recipe.loaded_at, TIMESTAMP).alias(LOADED_AT),
-        )
+        masked = self._masked_with_lineage(block)
         stored = [*self.types, DELIVERY, FILE, ROW, LOADED_AT]
         stored += [UNCHANGED] if UNCHANGED in block.columns else []
         good, bad = masked, masked.clear()
         if masked[PROBLEM].null_count() < masked.height:
             good = masked.filter(pl.col(PROBLEM).is_null())
-            bad = self._hide_strays(masked.filter(pl.col(PROBLEM).is_not_null()))
+            bad = masked.filter(pl.col(PROBLEM).is_not_null())
+            bad = hide_cells(bad, self.types, masks) if masks else bad
         reasons = pl.concat_list(PROBLEM).alias(REASONS)
         return Part(
             types=self.types,
-            good=recipe.writer.write(good.select(stored)) if good.height else None,
-            bad=recipe.writer.write(bad.select(*stored, LINE, reasons)) if bad.height else None,
+            good=writer.write(good.select(stored)) if good.height else None,
+            bad=writer.write(bad.select(*stored, LINE, reasons)) if bad.height else None,
+            filtered=writer.write(self._masked_with_lineage(ended)) if ended.height else None,
             lines=offsets.filter(steps),
         )
 
-    def _hide_strays(self, bad: pl.DataFrame) -> pl.DataFrame:
-        """A row that did not read whole may have slipped, putting a masked value anywhere."""
-        settings = self.recipe.settings
-        if not settings.masks:
-            return bad
-        hidden = []
-        for name, kind in self.types.items():
-            cell, slipped = pl.col(name), pl.col(EXEMPT)
-            if name in settings.masks or name == self.first_column:
-                continue
-            if kind == "string":
-                stand_in = pl.when(cell.is_not_null()).then(pl.lit(REDACTED))
-            elif is_numeric(kind):
-                stand_in = pl.when(cell.cast(pl.Float64).abs() < SHORTEST_PERSONAL_NUMBER).then(
-                    cell
-                )
-            else:
-                stand_in = pl.when(False).then(cell)
-            hidden.append(pl.when(slipped).then(stand_in).otherwise(cell).alias(name))
-        return bad.with_columns(hidden)
+    def _masked_with_lineage(self, rows: pl.DataFrame) -> pl.DataFrame:
+        recipe, ids = self.recipe, list(rows_by_delivery(rows))
+        return apply_masks(rows, recipe.settings.masks, recipe.mask_key).with_columns(
+            _by_delivery(ids, recipe.files, pl.String()).alias(FILE),
+            _by_delivery(ids, recipe.loaded_at, TIMESTAMP).alias(LOADED_AT),
+        )
 
 
 class Passes:

@@ -22,6 +22,8 @@ class DataFile:
     entry: int = 0
     """The ledger entry that first loaded these rows."""
     partition: dict[str, str | None] = field(default_factory=dict)
+    filtered: bool = False
+    """It holds no data: only the keys and ranks of rows that `where` left out of a keyed feed."""
 
     def may_overlap(self, bounds: Bounds) -> bool:
         shared = ((self.bounds[column], bounds[column]) for column in bounds.keys() & self.bounds)

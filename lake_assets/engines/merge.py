@@ -1,8 +1,7 @@
 """Works out a table's new files from the curated log, touching as few as it can."""
 
 import hashlib
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -13,11 +12,12 @@ import polars as pl
 from lake_assets.engines import parquet
 from lake_assets.engines.engine import Engine
 from lake_assets.engines.files import Bounds, DataFile
-from lake_assets.engines.ranking import Ranking
+from lake_assets.engines.ranking import Ranking, same_as_neighbour
+from lake_assets.engines.repeats import Bucket, buckets_for, has_mark, marks_of
+from lake_assets.engines.sorting import Frames, Sorter, in_batches
 from lake_assets.schema.names import DELIVERY
 
-KEYS_PER_BUCKET = 12_000_000
-CONTESTED_KEYS_AT_ONCE = 500_000
+KEY_FILES_CACHED = 4
 LONGEST_FOLDER_VALUE = 120
 
 
@@ -70,6 +70,15 @@ class Keys:
     files: Sequence[DataFile]
     _read: dict[str, pl.DataFrame] = field(default_factory=dict)
 
+    @classmethod
+    def staged(
+        cls, table: TableWriter, key: Sequence[str], keys: Frames, scratch: parquet.Writer
+    ) -> "Keys":
+        """Sorted, so that each staged file is of a bounded size and a narrow range."""
+        ordered = Sorter(scratch).sort((some.unique() for some in in_batches(keys)), key)
+        distinct = (some.filter(~same_as_neighbour(key, 1)) for some in ordered)
+        return cls(table, key, [scratch.write(some) for some in in_batches(distinct)])
+
     def near(self, files: Sequence[DataFile]) -> list[DataFile]:
         return [file for file in files if self._near(file)]
 
@@ -93,9 +102,11 @@ class Keys:
         return self.table.write(self.table.read(file).filter(found))
 
     def _keys_in(self, staged: DataFile) -> pl.DataFrame:
-        if staged.name not in self._read:
-            self._read[staged.name] = self.table.read(staged, self.key)
-        return self._read[staged.name]
+        if (keys := self._read.get(staged.name)) is None:
+            keys = self.table.read(staged, self.key)
+            if len(self._read) < KEY_FILES_CACHED:
+                self._read[staged.name] = keys
+        return keys
 
     def _near(self, file: DataFile) -> list[DataFile]:
         return [f for f in self.files if file.may_overlap(_key_bounds(f.bounds, self.key))]
@@ -114,38 +125,52 @@ class Merge:
 
     def run(self, engine: Engine) -> tuple[list[DataFile], Keys]:
         """The files to add, and the keys whose old rows must go."""
-        count = math.ceil(sum(file.rows for file in self.new) / KEYS_PER_BUCKET)
-        buckets = engine.map(self._contest, [(number, count) for number in range(count)])
+        buckets = engine.map(self._contest, buckets_for(self.new))
         touched, contested, ranked = ([f for b in buckets for f in b[part]] for part in range(3))
         lone = _Uncontested(self.ranking, Keys(self.table, self.ranking.key, contested))
         added = ranked + [file for files in engine.map(lone, self.new) for file in files]
         return added, Keys(self.table, self.ranking.key, touched)
 
-    def _contest(self, bucket: tuple[int, int]) -> tuple[list[DataFile], ...]:
-        key, (number, count) = self.ranking.key, bucket
-        own = pl.struct(key).hash() % count == number if count > 1 else pl.lit(True)
-        keys = pl.concat([self.table.read(file, key).filter(own) for file in self.new])
-        if keys.is_empty():
-            return [], [], []
-        bounds = parquet.bounds_of(keys, key)
-        rivals = [file for file in self.rivals if file.may_overlap(bounds)]
-        met = [_matching(self.table.read(file, key), keys, key) for file in rivals]
-        rivals = [file for file, found in zip(rivals, met, strict=True) if found.height]
-        contested = pl.concat([repeated_keys(keys), *met]).unique().sort(key)
-        touched = [self.scratch.write(keys)] if self.list_touched else []
-        staged, ranked = [], []
-        for some in contested.iter_slices(CONTESTED_KEYS_AT_ONCE):
-            staged.append(self.scratch.write(some))
-            bounds = _key_bounds(staged[-1].bounds, key)
-            rows = [
-                _matching(
-                    parquet.read(self.scratch.store, file, self.ranking.log_columns), some, key
-                )
-                for file in (*rivals, *self.new)
-                if file.may_overlap(bounds)
-            ]
-            ranked += self.table.write(self.ranking.resolve(pl.concat(rows)))
-        return touched, staged, ranked
+    def _contest(self, bucket: Bucket) -> tuple[Sequence[DataFile], ...]:
+        """The files of a bucket's touched keys, of its contested keys, and of their outcome."""
+        key, sorter = self.ranking.key, Sorter(self.scratch)
+        keys = map(bucket.own, self._new_keys()) if self.list_touched or self.rivals else ()
+        touched = Keys.staged(self.table, key, keys, self.scratch)
+        contested: list[DataFile] = []
+
+        def noting_keys(ranked: Frames) -> Iterator[pl.DataFrame]:
+            for rows in ranked:
+                distinct = rows.select(key).filter(~same_as_neighbour(key, 1))
+                contested.append(self.scratch.write(distinct))
+                yield rows
+
+        rows = self._contested_rows(bucket, touched)
+        ranked = self.ranking.in_order(rows, [*self.rivals, *self.new], sorter)
+        outcome = in_batches(self.ranking.resolve(noting_keys(ranked), sorter))
+        written = [file for some in outcome for file in self.table.write(some)]
+        if len(contested) > 1:
+            noted = (self.table.read(file, key) for file in contested)
+            contested = [self.scratch.write(some) for some in in_batches(noted)]
+        return touched.files, contested, written
+
+    def _new_keys(self) -> Iterator[pl.DataFrame]:
+        return (self.table.read(file, self.ranking.key) for file in self.new)
+
+    def _contested_rows(self, bucket: Bucket, touched: Keys) -> Iterator[pl.DataFrame]:
+        """Old rows are matched exactly. A new one that only shares a mark is ranked needlessly."""
+        marks = bucket.repeated(self._new_keys())
+        met = ((file, touched.found_in(file)) for file in self.rivals)
+        for rows in in_batches(self._rows(file, found) for file, found in met if found is not None):
+            marks = pl.concat([marks, marks_of(rows.select(self.ranking.key))]).unique().sort()
+            yield rows
+        if marks.is_empty():
+            return
+        for file, keys in zip(self.new, self._new_keys(), strict=True):
+            if (found := has_mark(keys, marks)).any():
+                yield self._rows(file, found)
+
+    def _rows(self, file: DataFile, wanted: pl.Series) -> pl.DataFrame:
+        return self.ranking.read(self.scratch.store, file).filter(wanted)
 
 
 @dataclass(frozen=True)
@@ -154,35 +179,22 @@ class _Uncontested:
     contested: Keys
 
     def __call__(self, file: DataFile) -> list[DataFile]:
+        if file.filtered:
+            return []
         table, found = self.contested.table, self.contested.found_in(file)
         if found is None and self.ranking.stores_rows_as_logged:
             return table.adopt(file)
         if found is not None and found.all():
             return []
-        rows = parquet.read(table.writer.store, file, self.ranking.log_columns)
+        rows = self.ranking.read(table.writer.store, file)
         if found is not None:
             rows = rows.filter(~found)
         return table.write(self.ranking.resolve_lone(rows))
 
 
-def _matching(rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
-    """A join would gather every column row by row; a filter copies them in runs."""
-    return rows.filter(_has_key(rows, keys, key))
-
-
 def _has_key(rows: pl.DataFrame, keys: pl.DataFrame, key: Sequence[str]) -> pl.Series:
     places = rows.select(key).with_row_index("#at").join(keys, on=key, how="semi")["#at"]
     return pl.repeat(False, rows.height, eager=True).scatter(places.sort(), True)
-
-
-def repeated_keys(keys: pl.DataFrame) -> pl.DataFrame:
-    """Keys that occur twice. Sorting numbers is far leaner than a hash table of the keys."""
-    plain = keys.width == 1 and keys.dtypes[0].is_integer()
-    marks = keys.to_series() if plain else keys.hash_rows()
-    ordered = marks if marks.is_sorted() else marks.sort()
-    twice = ordered.filter(ordered == ordered.shift())
-    # Two keys with one hash are merely ranked without need.
-    return keys.filter(marks.is_in(twice.implode())) if len(twice) else keys.clear()
 
 
 def _key_bounds(bounds: Bounds, key: Sequence[str]) -> Bounds:

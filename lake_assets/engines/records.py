@@ -69,6 +69,8 @@ class Part:
     types: Mapping[str, str]
     good: DataFile | None
     bad: DataFile | None
+    filtered: DataFile | None
+    """The keys and ranks of rows that `where` left out of a keyed feed."""
     lines: pl.DataFrame
     """Each row from which `_line` is `_row` plus another offset."""
 

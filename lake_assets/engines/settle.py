@@ -1,13 +1,15 @@
 """Makes files agree with the verdicts: only passed rows, in the table's types."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
 from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile
 from lake_assets.engines.records import OFFSET, Part
+from lake_assets.engines.strays import hide_personal_cells
 from lake_assets.errors import DataError
 from lake_assets.reading.convert import convert
 from lake_assets.schema.dtypes import to_polars
@@ -21,9 +23,15 @@ class ValuesDoNotFit(DataError):
     """Its one argument is a column whose stored values a new type would alter."""
 
 
+class Settled(NamedTuple):
+    curated: DataFile | None = None
+    quarantined: DataFile | None = None
+    filtered: DataFile | None = None
+
+
 @dataclass(frozen=True)
 class Settle:
-    """Splits a staged part into a curated and a quarantined file. Most parts pass untouched."""
+    """Splits a staged part into curated and quarantined files. Most parts pass untouched."""
 
     writer: parquet.Writer
     types: Mapping[str, str]
@@ -32,20 +40,26 @@ class Settle:
     """Rows that failed rules, with `_reasons`."""
     retried: pl.DataFrame
     """For deliveries that loaded before, the only rows that are still wanted."""
+    exposed: Sequence[str]
+    """Columns that a masked value may have slipped into."""
 
-    def __call__(self, part: Part) -> tuple[DataFile | None, DataFile | None]:
-        ids = {id for file in (part.good, part.bad) if file for id in file.deliveries}
+    def __call__(self, part: Part) -> Settled:
+        ids = {
+            id for file in (part.good, part.bad, part.filtered) if file for id in file.deliveries
+        }
         if not ids & self.passed:
-            return None, None
+            return Settled()
         singled_out = set(self.refused[DELIVERY].unique()) | set(self.retried[DELIVERY].unique())
         same_types = all(self.types.get(name, kind) == kind for name, kind in part.types.items())
         if ids <= self.passed and not ids & singled_out and same_types:
-            return part.good, part.bad
+            return Settled(part.good, part.bad, part.filtered)
+        filtered = self._write(self._wanted(part.filtered)) if part.filtered else None
         curated, quarantined = None, [self._wanted(part.bad)] if part.bad else []
         if part.good:
             rows = self._wanted(part.good)
             failing = rows.join(self.refused, on=ROW_ID, maintain_order="left")
             if failing.height:
+                failing = hide_personal_cells(failing, self.exposed)
                 quarantined.append(_with_lines(failing, part.lines))
                 rows = rows.join(
                     failing.select(ROW_ID), on=ROW_ID, how="anti", maintain_order="left"
@@ -53,8 +67,9 @@ class Settle:
             untouched = rows.height == part.good.rows and same_types
             curated = part.good if untouched else self._write(rows)
         if not quarantined:
-            return curated, None
-        return curated, self._write(pl.concat(quarantined, how="diagonal").sort(ROW_ID))
+            return Settled(curated, None, filtered)
+        set_aside = pl.concat(quarantined, how="diagonal").sort(ROW_ID)
+        return Settled(curated, self._write(set_aside), filtered)
 
     def _wanted(self, file: DataFile) -> pl.DataFrame:
         rows = parquet.read(self.writer.store, file)
@@ -81,7 +96,8 @@ class Rewrite:
         if file.deliveries.keys() <= without:
             return None
         rows = parquet.read(self.writer.store, file).filter(~pl.col(DELIVERY).is_in(list(without)))
-        return replace(self.writer.write(conform(rows, self.types)), entry=file.entry)
+        written = self.writer.write(conform(rows, self.types))
+        return replace(written, entry=file.entry, filtered=file.filtered)
 
 
 def conform(rows: pl.DataFrame, types: Mapping[str, str]) -> pl.DataFrame:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from posixpath import basename
 
-from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile, in_groups
 from lake_assets.engines.merge import Keys, TableWriter
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
@@ -94,7 +93,7 @@ def _load_table(
         rows=sum(file.rows for file in files),
         replace=replace,
         key=leaving.key if leaving.files else (),
-        delete_keys=paths[-1] if leaving.files else None,
+        delete_keys=paths[len(files) :],
         purge=0 < after < state.purged_at,
         piped=[lane.store.url(file.name) for file in files] if piped else (),
     )
@@ -126,8 +125,7 @@ def _whole_files(lane: Lane, table: DeltaTable, writer: TableWriter) -> Sequence
 
 def _touched(lane: Lane, writer: TableWriter, new: Sequence[DataFile]) -> Keys:
     key = lane.settings.key
-    keys = parquet.read_all(lane.store, new, {name: writer.columns[name] for name in key}).unique()
-    return Keys(writer, key, [writer.writer.write(keys)] if keys.height else [])
+    return Keys.staged(writer, key, (writer.read(file, key) for file in new), writer.writer)
 
 
 def _on_this_machine(lane: Lane, folder: Path, file: DataFile) -> Path:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lake_assets.engines import parquet
-from lake_assets.engines.merge import repeated_keys
+from lake_assets.engines.repeats import surplus_rows
 from lake_assets.errors import ServiceError
 from lake_assets.pipeline.delta_table import DeltaTable
 from lake_assets.pipeline.lane import Lane
@@ -46,8 +45,7 @@ def reconcile_delta(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[A
     yield _agreement(lane, "row_count", "Delta", fault, f"{expected:,} rows, as the ledger expects")
     if lane.settings.keyed and (thorough or fault or table.rows <= ROWS_SCANNED_ON_A_LOAD):
         key = {name: table.columns.get(name, "string") for name in lane.settings.key}
-        suspects = repeated_keys(parquet.read_all(lane.store, table.files, key))
-        yield _unique(lane, "Delta", suspects.height - suspects.n_unique())
+        yield _unique(lane, "Delta", surplus_rows(lane.store, table.files, key))
 
 
 def reconcile_warehouse(lane: Lane, table: DeltaTable, thorough: bool) -> Iterator[Agreement]:

@@ -19,7 +19,7 @@ from lake_assets.pipeline.state import is_curated
 
 def settle_batch(batch: Batch) -> None:
     """Completes the batch's entry."""
-    lane, entry = batch.lane, batch.entry
+    lane, entry, masks = batch.lane, batch.entry, batch.lane.settings.mask
     retried = frozenset(id for id in batch.passed if batch.state.deliveries[id].again == "retry")
     settle = Settle(
         lane.staging_writer(),
@@ -27,11 +27,13 @@ def settle_batch(batch: Batch) -> None:
         frozenset(batch.passed),
         refused_rows(batch),
         quarantined_rows(lane, retried, dict.fromkeys(ROW_ID, "bigint")),
+        [name for name in batch.shape.stored if name not in masks] if lane.settings.masks else [],
     )
     settled = lane.engine.map(settle, batch.exam.parts) if batch.passed else []
-    curated = _destined(lane, "curated", (good for good, _ in settled))
-    quarantined = _destined(lane, "quarantine", (bad for _, bad in settled))
-    entry.added += curated + quarantined
+    curated = _destined(lane, "curated", (part.curated for part in settled))
+    quarantined = _destined(lane, "quarantine", (part.quarantined for part in settled))
+    filtered = (replace(part.filtered, filtered=True) for part in settled if part.filtered)
+    entry.added += curated + quarantined + _destined(lane, "curated", filtered)
     _account(batch, retried, _rows(curated), _rows(quarantined))
     rewrite_loaded_files(lane, entry, retried)
 
@@ -66,7 +68,9 @@ def rewrite_loaded_files(lane: Lane, entry: Entry, retried: frozenset[int] = fro
 
 
 def _destined(lane: Lane, area: str, files: Iterable[DataFile | None]) -> list[DataFile]:
-    return [replace(f, name=f"{area}/{lane.name}/{basename(f.name)}") for f in files if f]
+    """Keys of filtered rows lie in a hidden folder, so that readers do not take them for rows."""
+    folders = {False: f"{area}/{lane.name}", True: f"{area}/{lane.name}/_filtered"}
+    return [replace(f, name=f"{folders[f.filtered]}/{basename(f.name)}") for f in files if f]
 
 
 def _rows(files: Sequence[DataFile]) -> Counter[int]:

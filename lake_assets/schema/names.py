@@ -22,6 +22,8 @@ RESERVED = frozenset(
 # Working columns start with "#", which no normalised name can.
 PROBLEM = "#problem"
 EXEMPT = "#exempt"
+ENDS = "#ends"
+"""The row ends its key. Listed in `_unchanged`, it does so if the key's previous row did."""
 
 _WORD_BOUNDARY = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"

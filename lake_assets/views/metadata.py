@@ -41,7 +41,8 @@ def crawled_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
 
 
 def curated_metadata(lane: Lane, judged: Sequence[Delivery]) -> Metadata:
-    stored, files = lane.state.shape.stored, lane.state.curated
+    stored = lane.state.shape.stored
+    files = [file for file in lane.state.curated if not file.filtered]
     metadata: Metadata = {
         "dagster/uri": lane.store.url(f"curated/{lane.name}"),
         "dagster/row_count": sum(file.rows for file in files),

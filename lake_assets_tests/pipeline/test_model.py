@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from lake_assets.engines import merge
+from lake_assets.engines import repeats, sorting
 from lake_assets.pipeline import curate, decide, log
 from lake_assets.pipeline.maintain import maintain
 from lake_assets_tests.pipeline.model import Model, Row
@@ -88,8 +88,8 @@ def play(box, monkeypatch, kind, seed, rounds):
     monkeypatch.setattr(log, "REPLAY_LIMIT", 40)
     for _ in range(rounds):
         monkeypatch.setattr(curate, "BATCH_FILES", chance.choice([1, 2, 100]))
-        monkeypatch.setattr(merge, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
-        monkeypatch.setattr(merge, "CONTESTED_KEYS_AT_ONCE", chance.choice([2, 1000]))
+        monkeypatch.setattr(repeats, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
+        monkeypatch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([1000, 1 << 20]))
         for _ in range(chance.randint(1, 3)):
             send(chance, box, model)
         box.catch_up("f")

@@ -26,7 +26,7 @@ class TableLoad:
     replace: bool = False
     """Everything that was there goes, and types may change."""
     key: Sequence[str] = ()
-    delete_keys: Path | None = None
+    delete_keys: Sequence[Path] = ()
     """Parquet of `key` columns. Rows with these keys are deleted first."""
     purge: bool = False
     """With `replace`: old rows held clear text, so leave no copy of them."""

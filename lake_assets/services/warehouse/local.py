@@ -212,7 +212,7 @@ class _DuckDbTables(Tables):
     def delete_changed(self, load: TableLoad) -> None:
         if not load.delete_keys:
             return
-        keys = self.as_loaded([load.delete_keys], {name: load.columns[name] for name in load.key})
+        keys = self.as_loaded(load.delete_keys, {name: load.columns[name] for name in load.key})
         self.run(f"CREATE TEMP VIEW _keys AS FROM {keys}")
         # Variables are constants to the planner, so row groups outside the range are not read.
         bounds = []

@@ -128,7 +128,7 @@ def _copy(session: Session, load: TableLoad, state: TableState, clear: bool) -> 
     stage, keys = session.upload(load.files), None
     if load.delete_keys and not clear:
         key = {name: load.columns[name] for name in load.key}
-        keys, _ = _temporary_table(session, key, [load.delete_keys])
+        keys, _ = _temporary_table(session, key, load.delete_keys)
     with session.transaction():
         if clear:
             session.run(f"DELETE FROM {session.name(load.table)}")

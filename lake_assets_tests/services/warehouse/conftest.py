@@ -41,7 +41,7 @@ def step(tmp_path):
         columns = columns or {"id": "bigint", "name": "string"}
         if delete is not None:
             key = settings.setdefault("key", ["id"])
-            settings["delete_keys"] = write(delete, {name: columns[name] for name in key})
+            settings["delete_keys"] = [write(delete, {name: columns[name] for name in key})]
         defaults = {
             "table": "orders",
             "owner": "ledger/orders",
