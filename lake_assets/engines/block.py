@@ -7,7 +7,7 @@ import polars as pl
 from lake_assets.config.feed import FeedSettings
 from lake_assets.engines.parquet import rows_by_delivery
 from lake_assets.engines.records import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
-from lake_assets.engines.strays import hide_cells
+from lake_assets.engines.strays import hide_cells, numbers_are_in_place
 from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
 from lake_assets.privacy.masks import apply_masks, masked_types
@@ -260,13 +260,16 @@ class BlockPass:
         if masked[PROBLEM].null_count() < masked.height:
             good = masked.filter(pl.col(PROBLEM).is_null())
             bad = masked.filter(pl.col(PROBLEM).is_not_null())
-            bad = hide_cells(bad, self.types, masks) if masks else bad
+            if masks:
+                in_place = numbers_are_in_place(block, masks).filter(block[PROBLEM].is_not_null())
+                bad = hide_cells(bad, self.types, masks, in_place)
         reasons = pl.concat_list(PROBLEM).alias(REASONS)
         return Part(
             types=self.types,
             good=writer.write(good.select(stored)) if good.height else None,
             bad=writer.write(bad.select(*stored, LINE, reasons)) if bad.height else None,
             filtered=writer.write(self._masked_with_lineage(ended)) if ended.height else None,
+            masks=self.recipe.settings.mask,
             lines=offsets.filter(steps),
         )
 

@@ -71,6 +71,7 @@ class Part:
     bad: DataFile | None
     filtered: DataFile | None
     """The keys and ranks of rows that `where` left out of a keyed feed."""
+    masks: Mapping[str, str]
     lines: pl.DataFrame
     """Each row from which `_line` is `_row` plus another offset."""
 

@@ -42,7 +42,7 @@ def buckets_for(files: Sequence[DataFile]) -> list[Bucket]:
 def marks_of(keys: pl.DataFrame) -> pl.Series:
     """A number for each key. Equal keys have equal marks, and very rarely so do others."""
     plain = keys.width == 1 and keys.dtypes[0].is_integer()
-    return (keys.to_series() if plain else keys.hash_rows()).alias("mark")
+    return (keys.to_series().fill_null(0) if plain else keys.hash_rows()).alias("mark")
 
 
 def has_mark(keys: pl.DataFrame, marks: pl.Series) -> pl.Series:

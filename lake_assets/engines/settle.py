@@ -1,6 +1,6 @@
 """Makes files agree with the verdicts: only passed rows, in the table's types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -40,8 +40,6 @@ class Settle:
     """Rows that failed rules, with `_reasons`."""
     retried: pl.DataFrame
     """For deliveries that loaded before, the only rows that are still wanted."""
-    exposed: Sequence[str]
-    """Columns that a masked value may have slipped into."""
 
     def __call__(self, part: Part) -> Settled:
         ids = {
@@ -59,7 +57,7 @@ class Settle:
             rows = self._wanted(part.good)
             failing = rows.join(self.refused, on=ROW_ID, maintain_order="left")
             if failing.height:
-                failing = hide_personal_cells(failing, self.exposed)
+                failing = hide_personal_cells(failing, part.masks)
                 quarantined.append(_with_lines(failing, part.lines))
                 rows = rows.join(
                     failing.select(ROW_ID), on=ROW_ID, how="anti", maintain_order="left"

@@ -11,7 +11,7 @@ from lake_assets.engines.files import DataFile
 
 # A task holds a few batches of this size at a time.
 BYTES_AT_ONCE = 48 << 20
-RUNS_MERGED_AT_ONCE = 16
+RUNS_MERGED_AT_ONCE = 32
 CELL_OVERHEAD = 8
 FENCE = "#fence"
 

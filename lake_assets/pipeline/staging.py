@@ -19,7 +19,7 @@ from lake_assets.pipeline.state import is_curated
 
 def settle_batch(batch: Batch) -> None:
     """Completes the batch's entry."""
-    lane, entry, masks = batch.lane, batch.entry, batch.lane.settings.mask
+    lane, entry = batch.lane, batch.entry
     retried = frozenset(id for id in batch.passed if batch.state.deliveries[id].again == "retry")
     settle = Settle(
         lane.staging_writer(),
@@ -27,7 +27,6 @@ def settle_batch(batch: Batch) -> None:
         frozenset(batch.passed),
         refused_rows(batch),
         quarantined_rows(lane, retried, dict.fromkeys(ROW_ID, "bigint")),
-        [name for name in batch.shape.stored if name not in masks] if lane.settings.masks else [],
     )
     settled = lane.engine.map(settle, batch.exam.parts) if batch.passed else []
     curated = _destined(lane, "curated", (part.curated for part in settled))

@@ -64,7 +64,7 @@ def _found_again(lane: Lane, delivery: Delivery) -> pl.DataFrame:
             rows = evaluation.failing_rows(failed)
             refused = rows.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
         settle = Settle(lane.staging_writer(), {}, frozenset({delivery.id}), refused, NO_ROWS)
-        files = [bad for _, bad in lane.engine.map(settle, batch.exam.parts) if bad]
+        files = [bad for _, bad, _ in lane.engine.map(settle, batch.exam.parts) if bad]
         # In a feed that masks, a column that nobody has agreed to may be personal.
         known = {*state.shape.stored, *lane.settings.columns, *lane.settings.mask}
         guarded = lane.settings.masks and state.shape.agreed

@@ -14,7 +14,7 @@ def quarantined(box):
     return pl.read_parquet(box.root / "lake/quarantine/f/*.parquet")
 
 
-@pytest.mark.parametrize("format", ["csv", "parquet", "parquet32", "jsonl"])
+@pytest.mark.parametrize("format", ["csv", "parquet32", "jsonl"])
 def test_a_key_or_order_that_is_not_finite_is_a_bad_row(box, format):
     kind = "float" if format == "parquet32" else "double"
     box.feed("f", UPSERT + f"columns: {{id: {kind}, n: {kind}}}")

@@ -63,6 +63,7 @@ def test_it_survives_widening_and_rebuilding_and_goes_with_its_delivery(box):
     load(box, 1, "id,st\n1,open\n2,open\n")
     load(box, 2, "id,st\n1,closed\n")
     load(box, 3, "id,st\nx,open\n")
+    box.decide("f", decide.propose_approval, None, {})
     assert box.rows("f", "id") == [("2",), ("x",)]
     box.lake("rebuild", "f", "--yes")
     assert box.rows("f", "id") == [("2",), ("x",)]

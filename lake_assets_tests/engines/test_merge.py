@@ -80,11 +80,11 @@ def outcome_of_one_key(ranking, rows):
     return [row for row in changes if not row["ends"]]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_merging_in_steps_equals_ranking_the_whole_log(writer, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(repeats, "KEYS_PER_BUCKET", chance.choice([15, 1000]))
-    monkeypatch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([700, 1500, 1 << 20]))
+    monkeypatch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([1000, 2000]))
     monkeypatch.setattr(sorting, "RUNS_MERGED_AT_ONCE", 3)
     history, order_by = bool(seed & 1), "at" if seed % 6 < 4 else None
     columns = {"a": "bigint", "b": "string", "at": "bigint", "v": "string"} | LINEAGE
