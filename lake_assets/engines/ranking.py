@@ -7,7 +7,7 @@ import polars as pl
 
 from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile
-from lake_assets.engines.sorting import Frames, Sorter
+from lake_assets.engines.sorting import Frames, Sorter, detached
 from lake_assets.schema.names import (
     DELIVERY,
     ENDS,
@@ -133,7 +133,7 @@ class Ranking:
         before: list[pl.DataFrame] = []
         for frame in by_source:
             rows = pl.concat([*before, frame]).with_columns(peak.alias(PEAK))[len(before) :]
-            before = [rows.tail(1).with_columns(pl.col(PEAK).alias(ORDER)).drop(PEAK)]
+            before = [detached(rows.tail(1).with_columns(pl.col(PEAK).alias(ORDER)).drop(PEAK))]
             yield rows.with_columns(order.fill_null(pl.when(ENDS).then(PEAK))).drop(PEAK)
 
     def _fill_unchanged(self, ranked: Frames) -> Iterator[pl.DataFrame]:
@@ -143,14 +143,14 @@ class Ranking:
             marked = set(frame[UNCHANGED].explode().drop_nulls().unique()) & set(frame.columns)
             fills = [pl.col(name).gather(_last_where(~_omits(name) | is_first)) for name in marked]
             rows = pl.concat([*before, frame]).with_columns(fills)[len(before) :]
-            before = [rows.tail(1)]
+            before = [detached(rows.tail(1))]
             yield rows
 
     def _last_of_each_key(self, ranked: Frames) -> Iterator[pl.DataFrame]:
         undecided: list[pl.DataFrame] = []
         for frame in ranked:
             rows = pl.concat([*undecided, frame]).filter(~same_as_neighbour(self.key, -1))
-            undecided = [rows.tail(1)]
+            undecided = [detached(rows.tail(1))]
             yield rows.head(-1)
         yield from undecided
 
@@ -176,7 +176,7 @@ class Ranking:
             )
             rows = pl.concat([own, *after])
             rows = rows.with_columns(pl.when(start.is_not_null()).then(earliest).alias(VALID_FROM))
-            after = [rows.head(1), rows.filter(start.is_not_null()).head(1)]
+            after = [detached(rows.head(1)), detached(rows.filter(start.is_not_null()).head(1))]
             yield rows.with_columns(
                 pl.when(has_next).then(start.shift(-1).fill_null(start)).alias(VALID_TO),
                 (~has_next).alias(IS_CURRENT),

@@ -1,5 +1,6 @@
 """Sorts and regroups more rows than fit in memory, as a stream of frames."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -18,6 +19,14 @@ FENCE = "#fence"
 Frames = Iterable[pl.DataFrame]
 
 
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy. Rows picked from a frame would otherwise keep all of its text in memory."""
+    if all(kind.is_numeric() for kind in rows.dtypes):
+        return rows
+    rows.write_ipc(buffer := io.BytesIO())
+    return pl.read_ipc(buffer.getvalue())
+
+
 def in_batches(frames: Frames) -> Iterator[pl.DataFrame]:
     """The same rows in the same order, in frames of up to `BYTES_AT_ONCE`. None is empty."""
     return (batch for batch, _ in _batches(frames))
@@ -30,11 +39,12 @@ def _batches(frames: Frames) -> Iterator[tuple[pl.DataFrame, bool]]:
     for frame in (frame for frame in frames if frame.height):
         row_bytes = int(frame.estimated_size()) // frame.height + CELL_OVERHEAD * frame.width
         for part in frame.iter_slices(max(1, BYTES_AT_ONCE // row_bytes)):
-            if held and part.height * row_bytes > room:
+            size = part.height * row_bytes
+            if held and size > room:
                 yield _drained(held), False
                 room = BYTES_AT_ONCE
-            held.append(part)
-            room -= part.height * row_bytes
+            held.append(detached(part) if size < BYTES_AT_ONCE / 4 else part)
+            room -= size
     if held:
         yield _drained(held), True
 
@@ -102,7 +112,7 @@ class Sorter:
             waiting += [self._take(pages[number].file) for number in firsts[FENCE][start:end]]
             rows = _drained(waiting).sort(by)
             ready = _rows_before(rows.select(by), firsts[end : end + 1].select(by))
-            waiting.append(rows[ready:])
+            waiting.append(detached(rows[ready:]))
             if ready:
                 yield rows[:ready]
 

@@ -141,3 +141,11 @@ def test_repeated_keys_are_counted_exactly(writer, monkeypatch, per_bucket, key)
     files = [writer.write(some) for some in rows.iter_slices(20)]
     distinct = set(rows.select(list(key)).rows())
     assert repeats.surplus_rows(writer.store, files, key) == 50 - len(distinct)
+
+
+def test_a_batch_keeps_none_of_the_text_that_was_filtered_away():
+    text = pl.format("more than twelve bytes of text {}", pl.int_range(50_000))
+    rows = pl.select(n=pl.int_range(50_000), text=text, nested=pl.concat_list(text))
+    [batch] = sorting.in_batches([rows.filter(pl.col("n") % 10_000 == 0)])
+    assert batch.height == 5
+    assert batch.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 5000

@@ -103,7 +103,8 @@ def test_a_run_ends_as_on_the_local_engine_and_leaves_no_clear_text(
     ]
     assert_same_lake(box, local)
     assert stored(box, "quarantine/orders")["_line"].to_list() == [8, 1402, 1802, 2802]
-    assert sum(1 in file.deliveries for file in box.lane("orders").state.curated) == 2
+    logged = [file for file in box.lane("orders").state.curated if 1 in file.deliveries]
+    assert sorted(file.filtered for file in logged) == [False, False, True]
     assert not box.files_holding("219-09-", "@example.com")
     left = [path for area in ("work", "scratch") for path in (spark_home / area).rglob("*")]
     assert {"stderr", "shuffle"} <= {path.name.partition("_")[0] for path in left}
