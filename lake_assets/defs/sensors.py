@@ -32,6 +32,7 @@ LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
 POSITIONS_SECONDS = 300
 """How often the tables of an idle feed are asked where they stand."""
+_DEAD = 0
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -134,11 +135,13 @@ def _is_running(instance: dg.DagsterInstance, lane: Lane, cursor: Cursor) -> boo
     """
     now, leased = time.time(), is_leased(lane)
     runs = instance.get_runs(dg.RunsFilter(job_name=job_name(lane.name), statuses=_UNFINISHED))
-    since = {run.run_id: cursor.unleased_since.get(run.run_id, now) for run in runs}
-    queued = {run.run_id for run in runs if run.status == dg.DagsterRunStatus.QUEUED}
-    alive = {id for id, moment in since.items() if id in queued or now - moment < LEASE_SECONDS}
-    cursor.unleased_since = since | dict.fromkeys(alive if leased else queued, now)
-    return leased or bool(alive)
+    seen, cursor.unleased_since = cursor.unleased_since, {}
+    for run in runs:
+        since = seen.get(run.run_id, now)
+        if since != _DEAD and (leased or run.status == dg.DagsterRunStatus.QUEUED):
+            since = now
+        cursor.unleased_since[run.run_id] = since if now - since < LEASE_SECONDS else _DEAD
+    return leased or any(since != _DEAD for since in cursor.unleased_since.values())
 
 
 def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:

@@ -69,6 +69,9 @@ class Part:
     types: Mapping[str, str]
     good: DataFile | None
     bad: DataFile | None
+    filtered: DataFile | None
+    """The keys and ranks of rows that `where` left out of a keyed feed."""
+    masks: Mapping[str, str]
     lines: pl.DataFrame
     """Each row from which `_line` is `_row` plus another offset."""
 

@@ -29,9 +29,10 @@ def settle_batch(batch: Batch) -> None:
         quarantined_rows(lane, retried, dict.fromkeys(ROW_ID, "bigint")),
     )
     settled = lane.engine.map(settle, batch.exam.parts) if batch.passed else []
-    curated = _destined(lane, "curated", (good for good, _ in settled))
-    quarantined = _destined(lane, "quarantine", (bad for _, bad in settled))
-    entry.added += curated + quarantined
+    curated = _destined(lane, "curated", (part.curated for part in settled))
+    quarantined = _destined(lane, "quarantine", (part.quarantined for part in settled))
+    filtered = (replace(part.filtered, filtered=True) for part in settled if part.filtered)
+    entry.added += curated + quarantined + _destined(lane, "curated", filtered)
     _account(batch, retried, _rows(curated), _rows(quarantined))
     rewrite_loaded_files(lane, entry, retried)
 
@@ -66,7 +67,9 @@ def rewrite_loaded_files(lane: Lane, entry: Entry, retried: frozenset[int] = fro
 
 
 def _destined(lane: Lane, area: str, files: Iterable[DataFile | None]) -> list[DataFile]:
-    return [replace(f, name=f"{area}/{lane.name}/{basename(f.name)}") for f in files if f]
+    """Keys of filtered rows lie in a hidden folder, so that readers do not take them for rows."""
+    folders = {False: f"{area}/{lane.name}", True: f"{area}/{lane.name}/_filtered"}
+    return [replace(f, name=f"{folders[f.filtered]}/{basename(f.name)}") for f in files if f]
 
 
 def _rows(files: Sequence[DataFile]) -> Counter[int]:

@@ -5,7 +5,7 @@ import zlib
 import dagster as dg
 import pytest
 
-from lake_assets.pipeline import steps
+from lake_assets_tests.sandbox import step
 from lake_assets_tests.defs.conftest import Deployment
 
 SALARY = "7654321"
@@ -38,7 +38,7 @@ def test_alerts_that_were_logged_or_not_yet_sent_lose_their_quotes(box):
     def judge():
         box.catch_up("f")
         box.drop("f/3.csv", f"id,salary\n3,{SALARY}\n")
-        steps.ingest(box.lane("f"))
+        step(box.lane("f"), "ingest")
         assert box.files_holding(SALARY).count("lake/alerts.jsonl")
 
     load_then_hold(box, judge)

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from lake_assets import build_definitions
+from lake_assets.defs.home import dagster_home
 from lake_assets.pipeline import log
 
 LOGIN, LOW, HIGH, TYPO = "Plantedlogin", "7654321", "8765432", "Plantedtypo"
@@ -23,6 +24,13 @@ def load_in_clear(box, run):
     run()
     box.drop("f/2.csv", f"login,salary\nb,{HIGH}\nc,{TYPO}\n")
     run()
+
+
+def run_in_dagster(box, feed):
+    """On the instance that `lake dev` uses."""
+    with dg.DagsterInstance.from_config(str(dagster_home(box.services().project))) as instance:
+        job = build_definitions(box.root).resolve_job_def(f"load_{feed}")
+        job.execute_in_process(instance=instance, raise_on_error=False)
 
 
 def in_the_ledger(box):
@@ -54,16 +62,15 @@ def test_the_ledger_and_rule_results_forget_the_values(any_box, monkeypatch):
 def test_rebuild_erases_the_feeds_earlier_runs(box):
     box.feed("other")
     box.drop("other/1.csv", "id\n1\n")
-    box.lake("run")
-    load_in_clear(box, lambda: box.lake("run", code=None))
+    run_in_dagster(box, "other")
+    load_in_clear(box, lambda: run_in_dagster(box, "f"))
     assert any(path.startswith(".lake/dagster") for path in box.files_holding(LOGIN))
     box.feed("f", FEED + MASKS)
     assert "Dagster" in box.lake("rebuild", "f", "--yes", code=1).output
     assert box.files_holding(*PLANTED) == []
     with dg.DagsterInstance.from_config(str(box.root / ".lake/dagster")) as instance:
-        assert len(instance.get_runs()) == 2
-        for feed in ("f", "other"):
-            assert instance.get_latest_materialization_event(dg.AssetKey(["curated", feed]))
+        assert [run.job_name for run in instance.get_runs()] == ["load_other"]
+        assert instance.get_latest_materialization_event(dg.AssetKey(["curated", "other"]))
 
 
 def test_the_maintain_job_erases_them_in_its_own_instance_but_spares_a_users_runs(box):
@@ -87,7 +94,7 @@ def test_the_maintain_job_erases_them_in_its_own_instance_but_spares_a_users_run
 
 
 def test_damaged_dagster_storage_delays_only_its_own_erasure(box):
-    load_in_clear(box, lambda: box.lake("run", code=None))
+    load_in_clear(box, lambda: run_in_dagster(box, "f"))
     settings = box.root / ".lake/dagster/dagster.yaml"
     sound = settings.read_text()
     settings.write_text("telemetry: {enabled: false}\nno_such_key: 1")

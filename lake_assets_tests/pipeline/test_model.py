@@ -8,7 +8,7 @@ import tempfile
 import pytest
 import yaml
 
-from lake_assets.engines import merge
+from lake_assets.engines import repeats, sorting
 from lake_assets.pipeline import curate, log
 from lake_assets_tests.backups import back_up, named_command
 from lake_assets_tests.pipeline.model import Model, Row
@@ -33,7 +33,7 @@ class Game:
         self.box, self.patch, self.is_local = box, patch, is_local
         self.chance = random.Random(f"{kind}{seed}")
         self.settings = FEEDS[kind] | {"rules": RULES}
-        filters = False and self.chance.random() < 0.4
+        filters = self.chance.random() < 0.4
         self.model = Model(self.settings["load"], "order_by" in self.settings, 3 if filters else 9)
         self.backups, self.stubs = [], set()
         self.edit(**({"where": "value is null or value <> 3"} if filters else {}))
@@ -198,8 +198,8 @@ class Game:
         self.patch.setattr(log, "REPLAY_LIMIT", 40)
         for _ in range(rounds):
             self.patch.setattr(curate, "BATCH_FILES", chance.choice([1, 2, 100]))
-            self.patch.setattr(merge, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
-            self.patch.setattr(merge, "CONTESTED_KEYS_AT_ONCE", chance.choice([2, 1000]))
+            self.patch.setattr(repeats, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
+            self.patch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([1000, 1 << 20, 1 << 20]))
             part = chance.choice(["ledger", "delta", "warehouse"][: 2 + self.is_local])
             self.backups.append(back_up(self.box, part))
             chance.choices([self.deliver, self.pause], [5, 1])[0]()

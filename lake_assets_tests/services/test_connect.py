@@ -37,7 +37,7 @@ def test_storage_refuses_a_second_ledger(tmp_path, request, kind):
 def test_a_lost_ledger_or_damaged_marker_is_explained(tmp_path):
     services_in(tmp_path).claim_storage()
     (tmp_path / "lake" / "ledger.sqlite").unlink()
-    with pytest.raises(ConfigError, match=r"an earlier ledger at .* Restore that ledger"):
+    with pytest.raises(ConfigError, match=r"an earlier ledger at .* `lake recover`"):
         services_in(tmp_path).claim_storage()
     (tmp_path / "lake" / "_ledger.json").write_text("[]")
     with pytest.raises(ConfigError, match=r"_ledger\.json is damaged"):

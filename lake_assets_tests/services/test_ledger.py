@@ -123,8 +123,8 @@ def test_reading_does_not_make_a_sqlite_file(tmp_path):
 def test_sqlite_refuses_a_later_format_and_names_a_damaged_file(tmp_path):
     path = tmp_path / "ledger.sqlite"
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(ConfigError, match=r"format 2.*Upgrade"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(ConfigError, match=r"format 3.*Upgrade"):
         SqliteLedger(path).notes("a")
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(ServiceError, match=r"ledger\.sqlite: file is not a database"):
@@ -132,9 +132,9 @@ def test_sqlite_refuses_a_later_format_and_names_a_damaged_file(tmp_path):
 
 
 def test_dynamodb_refuses_a_later_format(dynamo, cloud, unique_name):
-    stamp = {"pk": {"S": "#ledger"}, "sk": {"S": "identity"}, "format": {"N": "2"}}
+    stamp = {"pk": {"S": "#ledger"}, "sk": {"S": "identity"}, "format": {"N": "3"}}
     cloud.client("dynamodb").put_item(TableName=unique_name, Item=stamp)
-    with pytest.raises(ConfigError, match="format 2"):
+    with pytest.raises(ConfigError, match="format 3"):
         list(dynamo.entries("a"))
 
 

@@ -26,6 +26,8 @@ def is_open_for_writing(path: Path) -> bool | None:
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except BlockingIOError:
         return True
+    except FileNotFoundError:
+        return False
     except OSError:
         return None
     return False
