@@ -11,6 +11,7 @@ import polars as pl
 
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import ConfigError, DataError, Unreadable
+from lake_assets.escaping import one_line
 from lake_assets.quality.parser import parse_ruleset
 from lake_assets.quality.plan import Measured, Partial, Plan, Reference
 from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row_outcomes
@@ -75,17 +76,18 @@ class CheckResult:
         for result in self.results:
             verdict = "PASS" if result.passed else "WARN" if result.rule.warn_only else "FAIL"
             lines.append((verdict, result.rule.text))
-            lines += [("", line) for line in (result.message or "").splitlines()]
+            lines += [("", one_line(line)) for line in (result.message or "").splitlines()]
         for analyzer in self.evaluation.analyzers:
             found = analyzer.metrics | analyzer.distributions  # type: ignore[operator]
             lines.append(("INFO", analyzer.rule.text))
-            lines += [("", f"{key} = {value}") for key, value in found.items()]
+            lines += [("", one_line(f"{key} = {value}")) for key, value in found.items()]
             lines += [("", analyzer.message)] if analyzer.message else []
         return lines
 
     def summary(self) -> str:
         passed = sum(result.passed for result in self.results)
-        return f"{self.name}: {passed} of {len(self.results)} rules passed on {self.rows:,} rows"
+        name = one_line(self.name)
+        return f"{name}: {passed} of {len(self.results)} rules passed on {self.rows:,} rows"
 
     def __repr__(self) -> str:
         return "\n".join([*(f"{mark:4}  {text}" for mark, text in self.lines()), self.summary()])
@@ -161,7 +163,7 @@ def _settings(given: Mapping[str, Any]) -> ReadSettings:
 
 def _input(path: Path, settings: ReadSettings) -> Input:
     if not path.is_file() or not os.access(path, os.R_OK):
-        raise ConfigError(f"{path} is not a file that can be read")
+        raise ConfigError(f"{one_line(path)} is not a file that can be read")
     return local_input(path, settings, _ID)
 
 
@@ -171,7 +173,7 @@ def _frame(data: Any, settings: ReadSettings) -> pl.DataFrame:
         try:
             return read_frame(_input(Path(data), settings))
         except Unreadable as error:
-            raise Unreadable(f"{os.fspath(data)}: {error}") from None
+            raise Unreadable(f"{one_line(os.fspath(data))}: {error}") from None
     frame = as_polars(data)
     names = normalised_names(frame.columns)
     return pl.DataFrame(
@@ -234,11 +236,13 @@ class _File:
             return self.measure(references)
         reading = scanned.readings[_ID]
         if reading.unreadable:
-            raise Unreadable(f"{self.path}: {reading.unreadable}")
+            raise Unreadable(f"{one_line(self.path)}: {reading.unreadable}")
         blocks = [block for group in scanned.groups for block in group.results]
         if bad_rows := sum(block.bad_rows for block in blocks):
             first = next(block.first_problem for block in blocks if block.bad_rows)
-            raise DataError(f"{self.path} has {bad_rows:,} malformed row(s). The first is {first}")
+            raise DataError(
+                f"{one_line(self.path)} has {bad_rows:,} malformed row(s). The first is {first}"
+            )
         self.rows = reading.rows
         if self._judges_headers and reading.layout:
             written = self._written_names(reading.layout)
@@ -271,7 +275,7 @@ class _File:
             if not (reading := scanned.readings[_ID]).unreadable:
                 break
         else:
-            raise Unreadable(f"{self.path}: {reading.unreadable}")
+            raise Unreadable(f"{one_line(self.path)}: {reading.unreadable}")
         blocks = [
             pl.DataFrame([convert(block.get_column(n), t) for n, t in reading.read_as.items()])
             for group in scanned.groups

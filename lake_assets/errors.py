@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+from lake_assets.escaping import one_line
+
 
 class LakeError(Exception):
     exit_code = 3
@@ -56,4 +58,4 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, naming the nearest choice; empty when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)
-    return f" Did you mean `{by_folded[nearest[0]]}`?" if nearest else ""
+    return f" Did you mean `{one_line(by_folded[nearest[0]])}`?" if nearest else ""

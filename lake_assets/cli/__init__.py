@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from lake_assets.cli.completion import complete_feed_names
-from lake_assets.cli.session import printable, project_options
+from lake_assets.cli.session import project_options
 from lake_assets.errors import LakeError, did_you_mean
+from lake_assets.escaping import printable
 
 _MODULES = {
     "init": "start",

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from lake_assets.cli.options import reading_options
-from lake_assets.cli.session import Session, pass_session, printable
+from lake_assets.cli.session import Session, pass_session
 from lake_assets.errors import ConfigError, DataError
+from lake_assets.escaping import printable
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "WARN": "yellow"}
 _FILE = click.Path(path_type=Path)

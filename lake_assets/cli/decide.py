@@ -41,7 +41,7 @@ def _decide(
         proposal = propose(lane)
     if proposal.entry.deliveries or proposal.entry.rewrite:
         shown = proposal.lines[: 5 * MOST_LISTED]
-        session.say("\n".join(shown + ["..."] * (len(shown) < len(proposal.lines))))
+        session.say_lines(shown + ["..."] * (len(shown) < len(proposal.lines)))
         session.confirm(f"{proposal.action.capitalize()}?", yes)
         with without_data_in_errors(lane):
             carry_out(lane, proposal, _user(), reason)

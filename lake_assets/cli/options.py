@@ -16,6 +16,9 @@ _READING = (
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """They settle what a file cannot tell, as the keys under a feed's `source` do."""
+    command = click.option(
+        "--multiline", is_flag=True, default=None, help="Accept quoted cells that look like rows."
+    )(command)
     for name, metavar, text in reversed(_READING):
         command = click.option(name, metavar=metavar, help=text)(command)
     return command

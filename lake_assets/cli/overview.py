@@ -71,7 +71,7 @@ def _print_feed(
         )
     _print_held(session, name, [d for d in deliveries if d["state"] == "held"])
     if partly := [d for d in rows if d["state"] == "loaded" and d["quarantined"]]:
-        session.say("\n".join(["", *partly[-1]["next"]]))
+        session.say_lines(["", *partly[-1]["next"]])
     if feed.get("rebuilding"):
         session.say("A rebuild is unfinished. The tables stay as they were until it is.", "yellow")
     if rows or counts["held"]:
@@ -85,9 +85,9 @@ def _print_held(session: Session, name: str, held: list[dict[str, Any]]) -> None
         alike.setdefault(tuple(r["message"] for r in delivery["reasons"]), []).append(delivery)
     for first, *others in list(alike.values())[:MOST_EXPLAINED]:
         who = f"{first['file']} and {len(others):,} more are" if others else f"{first['file']} is"
-        session.say(f"\n{who} held:", "red")
-        session.say("\n".join(f"  - {line}" for line in first["why"]))
-        session.say("\n".join(f"  {step}" for step in first["next"]))
+        session.say_lines(["", f"{who} held:"], "red")
+        session.say_lines(f"  - {line}" for line in first["why"])
+        session.say_lines(f"  {step}" for step in first["next"])
         if others:
             session.say("  Without the file's name, approve and reject act on all that are held.")
     if len(alike) > MOST_EXPLAINED:

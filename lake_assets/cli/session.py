@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,19 +13,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lake_assets.errors import ConfigError
+from lake_assets.escaping import one_line, printable
 
 if TYPE_CHECKING:
     from lake_assets.config.loading import Project
     from lake_assets.pipeline.lane import Lane
     from lake_assets.services.connect import Services
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"loaded": "green", "held": "red", "pending": "yellow", "PASS": "green", "FAIL": "red"}
-
-
-def printable(value: object) -> str:
-    """A file name or a cell must not be able to steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def _json_value(value: object) -> object:
@@ -69,6 +63,12 @@ class Session:
     def say(self, text: str = "", colour: str | None = None, bold: bool = False) -> None:
         click.secho(printable(text), err=self.json, fg=colour, bold=bold or None)
 
+    def say_lines(
+        self, lines: Iterable[str], colour: str | None = None, bold: bool = False
+    ) -> None:
+        """Each as exactly one line, whatever names or values are in it."""
+        self.say("\n".join(map(one_line, lines)), colour, bold)
+
     def warn(self, text: str) -> None:
         click.secho(printable(text), err=True, fg="red")
 
@@ -86,12 +86,12 @@ class Session:
             TimeElapsedColumn(),
         )
         with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-            progress.add_task(printable(text), total=None)
+            progress.add_task(one_line(text), total=None)
             yield
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        cells = [["" if cell is None else printable(cell) for cell in row] for row in rows]
-        names = [printable(header) for header in headers]
+        cells = [["" if cell is None else one_line(cell) for cell in row] for row in rows]
+        names = [one_line(header) for header in headers]
         if self.json or not sys.stdout.isatty():
             widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
             for row in (names, *cells):

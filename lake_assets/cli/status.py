@@ -5,6 +5,7 @@ import click
 from lake_assets.cli.overview import MOST_LISTED, Overview
 from lake_assets.cli.run import stops_only
 from lake_assets.cli.session import Session, pass_session
+from lake_assets.escaping import one_line
 
 
 @click.command()
@@ -60,22 +61,22 @@ def show(session: Session, feed: str, file: str, most_rows: int) -> None:
     session.emit(story)
     if session.json:
         return
-    session.say(f"{story['file']} (#{story['id']}): {story['state']}", bold=True)
+    session.say(f"{one_line(story['file'])} (#{story['id']}): {story['state']}", bold=True)
     session.say(f"{story['size']:,} bytes, SHA-256 {story['sha256'] or 'not taken'}")
     counts = (f"{story[key]:,} {key}" for key in ("loaded", "quarantined", "filtered"))
     session.say(f"{story['rows']:,} rows: {', '.join(counts)}")
     if related := story["related"]:
         relation = "Duplicate of" if story["state"] == "duplicate" else "Superseded by"
-        session.say(f"{relation} {related['file']} (#{related['id']})")
+        session.say(f"{relation} {one_line(related['file'])} (#{related['id']})")
     changes = [f"column {change['column']} was {change['change']}" for change in story["changes"]]
     for line in story["why"] or changes:
-        session.say(f"  - {line}")
+        session.say(f"  - {one_line(line)}")
     if rules := story["rules"]:
         session.say()
         verdicts = [
             (
                 "PASS" if r["outcome"] == "Passed" else "FAIL",
-                r["rule"],
+                " ".join(r["rule"].split()),
                 (r["failureReason"] or "").replace("\n", "; "),
             )
             for r in rules
@@ -93,7 +94,7 @@ def show(session: Session, feed: str, file: str, most_rows: int) -> None:
         )
     session.say()
     for decision in story["decisions"]:
-        because = f": {decision['reason']}" if decision["reason"] else ""
+        because = f": {one_line(decision['reason'])}" if decision["reason"] else ""
         session.say(f"{decision['time'][:19]} {decision['action']} by {decision['by']}{because}")
     for step in story["next"]:
         if "lake show" not in step:

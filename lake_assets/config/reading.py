@@ -53,6 +53,8 @@ class ReadSettings:
     """`false` takes names and order from `columns`. By default true, and false for `dms`."""
     delimiter: str | None = None
     """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
+    multiline: bool = False
+    """`true` accepts a quoted cell even when its lines look like rows of the file."""
     encoding: str = "utf-8"
     """A Python codec name, such as `cp1252`."""
     null_values: tuple[str, ...] = field(default_factory=tuple)

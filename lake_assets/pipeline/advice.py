@@ -1,6 +1,7 @@
 """Why a delivery is where it is, and the command that would move it on."""
 
 from lake_assets.config.loading import Feed
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.records import Delivery
 from lake_assets.pipeline.state import State
 from lake_assets.schema.drift import suggest_renames
@@ -10,11 +11,15 @@ def explain(delivery: Delivery) -> list[str]:
     """Its reasons, and any schema change that is not one of them."""
     lines = [reason.message for reason in delivery.reasons]
     changes = [change.describe() for change in delivery.changes]
-    return lines + [text for text in changes if not any(line.startswith(text) for line in lines)]
+    lines += [text for text in changes if not any(line.startswith(text) for line in lines)]
+    return [one_line(line) for line in lines]
 
 
 def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
+    """A command to paste. It names the delivery by id if its name cannot be shown, or is an id."""
     name = delivery.file
+    if one_line(name) != name or name.startswith("#"):
+        name = f"#{delivery.id}"
     words = [*options, "--", name] if name.startswith("-") else [name, *options]
     return feed.command(verb, *words)
 

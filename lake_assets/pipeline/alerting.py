@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from lake_assets.errors import ServiceError
+from lake_assets.escaping import one_line, printable
 from lake_assets.pipeline.lane import Entries, Lane
 from lake_assets.pipeline.records import Notice, digest, now
 from lake_assets.services.alerts import Alert
@@ -26,10 +27,10 @@ def send_notices(event: str, lane: Lane, entries: Entries) -> None:
 
 def _alert(lane: Lane, event: str, found: Sequence[tuple[int, Notice]]) -> Alert:
     notices = [notice for _, notice in found]
-    what = notices[0].file if len(notices) == 1 else f"{len(notices):,} files"
+    what = one_line(notices[0].file) if len(notices) == 1 else f"{len(notices):,} files"
     changes = [change for notice in notices for change in notice.changes]
     shown = [notice for i, notice in enumerate(notices) if i < FILES_IN_FULL or notice.changes]
-    paragraphs = ["\n  ".join([notice.file, *notice.lines]) for notice in shown]
+    paragraphs = ["\n  ".join(map(one_line, [notice.file, *notice.lines])) for notice in shown]
     if rest := len(notices) - len(shown):
         paragraphs.append(f"And {rest:,} more: {lane.feed.command('status')}")
     return Alert(
@@ -50,7 +51,7 @@ def alert_once(lane: Lane, event: str, subject: str, message: str, occasion: str
     """For what is not in the log. It is not repeated while the occasion stays the same."""
     if lane.notes.get(event) != occasion:
         id, owners = digest(lane.name, event, occasion, lane.state.head), lane.settings.owners
-        subject = f"{lane.name}: {subject}"
+        subject, message = one_line(f"{lane.name}: {subject}"), printable(message)
         lane.services.alerts.send(
             Alert(id, now(), lane.name, event, subject, message, owners=owners)
         )

@@ -19,7 +19,13 @@ from lake_assets.pipeline.examine import (
 from lake_assets.pipeline.intake import MISNAMED
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import Original, find_original, in_parallel
-from lake_assets.pipeline.reasons import Waivers, judge_quality, privacy_reasons, schema_reasons
+from lake_assets.pipeline.reasons import (
+    Waivers,
+    judge_quality,
+    privacy_reasons,
+    schema_reasons,
+    unreadable_reason,
+)
 from lake_assets.pipeline.records import Delivery, Entry, Notice, Reason
 from lake_assets.pipeline.shaping import crawl_of, shape_after
 from lake_assets.pipeline.standing import Standing
@@ -102,7 +108,7 @@ class Batch:
         if reading.unreadable:
             if reading.unreadable == GONE and not delivery.again:
                 delivery = delivery.but(etag="", sha256="")
-            return self._hold(delivery, [Reason("unreadable", reading.unreadable, final=True)])
+            return self._hold(delivery, [unreadable_reason(reading.unreadable)])
         delivery = delivery.but(rows=reading.rows, judged=self.state.head + 1)
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")

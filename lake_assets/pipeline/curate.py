@@ -8,6 +8,7 @@ from polars.exceptions import PanicException
 
 from lake_assets.engines.settle import ValuesDoNotFit
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.arrival import Arrival, list_source, unseen
 from lake_assets.pipeline.batch import Batch
 from lake_assets.pipeline.crashes import Crashes
@@ -71,7 +72,7 @@ def _draft(lane: Lane, deliveries: Sequence[Delivery], crashes: Crashes) -> Entr
         elif not _read(batch, deliveries, crashes):
             return None
         if not batch.judge().deliveries:
-            raise FileChanged(f"{deliveries[0].file} changed while it was read.")
+            raise FileChanged(f"{one_line(deliveries[0].file)} changed while it was read.")
         try:
             settle_batch(batch)
         except ValuesDoNotFit as error:

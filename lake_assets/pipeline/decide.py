@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 from lake_assets.errors import ConfigError, DataError, did_you_mean
+from lake_assets.escaping import one_line
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.arrival import list_source, place_of, source_of, unseen
 from lake_assets.pipeline.curate import rehearse
@@ -71,10 +72,11 @@ def find(lane: Lane, file: str | None, *states: DeliveryState) -> list[Delivery]
     if not named:
         hint = did_you_mean(file, {delivery.file for delivery in candidates[-1000:]})
         raise ConfigError(
-            f"{lane.name} has no delivery {file}.{hint} See `{lane.feed.command('status')}`."
+            f"{lane.name} has no delivery {one_line(file)}.{hint} "
+            f"See `{lane.feed.command('status')}`."
         )
     if not (fitting := [delivery for delivery in named if not states or delivery.state in states]):
-        raise ConfigError(f"{file} is {named[-1].state}, not {' or '.join(states)}.")
+        raise ConfigError(f"{one_line(file)} is {named[-1].state}, not {' or '.join(states)}.")
     return fitting[-1:]
 
 
@@ -86,8 +88,9 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
     proposal = Proposal("approve", Entry(renames=renames))
     if changed := [delivery.file for delivery in held if not find_original(lane, delivery)]:
         raise DataError(
-            f"{changed[0]} has changed or gone since it was held, so it cannot be approved. "
-            f"`{lane.feed.command('run')}` judges a new version; rejecting gives this one up."
+            f"{one_line(changed[0])} has changed or gone since it was held, so it cannot be "
+            f"approved. `{lane.feed.command('run')}` judges a new version; rejecting gives this "
+            "one up."
         )
     if renames or any(delivery.feed_file != lane.fingerprint for delivery in held):
         held = _judged_today(lane, held, renames)
@@ -104,7 +107,9 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
         proposal.lines.append(f"{who} ({rows:,} rows) will load{' despite:' if reasons else '.'}")
         proposal.lines += [f"  {reason}" for reason in reasons]
     if refusals and not proposal.entry.deliveries:
-        raise DataError("\n".join([*refusals, *advice.next_steps(lane.feed, held[0])]))
+        raise DataError(
+            "\n".join(map(one_line, [*refusals, *advice.next_steps(lane.feed, held[0])]))
+        )
     proposal.lines += [f"Column {new} will load as {old}." for new, old in renames.items()]
     proposal.lines += refusals
     if renames:
@@ -221,7 +226,9 @@ def _pending_again(lane: Lane, delivery: Delivery) -> Delivery:
         return delivery.but(state="pending")
     original = find_original(lane, delivery)
     if not (sha256 := original and sha256_of(*original)):
-        raise DataError(f"{delivery.file} has changed or gone, so it cannot be judged again.")
+        raise DataError(
+            f"{one_line(delivery.file)} has changed or gone, so it cannot be judged again."
+        )
     return delivery.but(state="pending", sha256=sha256, reasons=(), related=0, approval=None)
 
 

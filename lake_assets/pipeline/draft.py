@@ -14,6 +14,7 @@ from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
 from lake_assets.config.read_options import ReadOptions
 from lake_assets.config.scaffold import write_schemas
 from lake_assets.errors import ConfigError, ServiceError, Unreadable
+from lake_assets.escaping import one_line
 from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
 from lake_assets.privacy.scrub import scrub
 from lake_assets.reading.model import Expectation, Input
@@ -106,13 +107,16 @@ def _read(path: Path, source: Mapping[str, str]) -> _Sample:
     reading = result.readings[delivery.id]
     if reading.unreadable:
         raise Unreadable(
-            f"{path.name}: {reading.unreadable}\nHere the settings are options: see `lake add -h`"
+            f"{one_line(path.name)}: {reading.unreadable}\n"
+            "Here the settings are options: see `lake add -h`"
         )
     if not reading.rows:
-        raise Unreadable(f"{path.name} has no rows to learn from. Give a fuller sample")
+        raise Unreadable(f"{one_line(path.name)} has no rows to learn from. Give a fuller sample")
     found_types = {column.name: column.type for column in reading.columns}
     if any(scrub(name) != name for name in found_types):
-        raise Unreadable(f"The first row of {path.name} looks like personal data, not a header")
+        raise Unreadable(
+            f"The first row of {one_line(path.name)} looks like personal data, not a header"
+        )
     blocks = [block for group in result.groups for block in group.results]
     personal = suspect_names(found_types)
     for block in blocks:

@@ -14,6 +14,7 @@ from lake_assets.engines.records import Recipe
 from lake_assets.errors import FileChanged
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import Original, in_parallel, is_unchanged
+from lake_assets.pipeline.reasons import has_approved_quotes
 from lake_assets.pipeline.records import Delivery, Shape
 from lake_assets.pipeline.references import references_of
 from lake_assets.pipeline.state import State
@@ -124,6 +125,8 @@ def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> In
     )
     if delivery.apart and source.full_load:
         source = source.model_copy(update={"header": source.full_load.header})
+    if has_approved_quotes(delivery):
+        source = source.model_copy(update={"multiline": True})
     if settings.load == "cdc" and positions[:1] == (OP,):
         positions = positions[1:]
     return Input(

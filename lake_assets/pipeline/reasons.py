@@ -1,7 +1,7 @@
 """Why a delivery's own content would hold it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -11,9 +11,12 @@ from lake_assets.engines.engine import Findings
 from lake_assets.pipeline.records import Delivery, Reason, Shape
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.results import Evaluation
+from lake_assets.reading import stray_quotes
 from lake_assets.schema.drift import Change, suggest_renames
 from lake_assets.schema.names import OP, ROW
 from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
+
+_STRAY_QUOTE = Reason("unreadable", "", "stray quote")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class Waivers:
             and not reason.final
             and not self.tokens.isdisjoint((reason.kind, reason.token))
         )
+
+
+def unreadable_reason(cause: str) -> Reason:
+    """Only a quote that seems stray can be approved, since the file is valid as it stands."""
+    if stray_quotes.is_refusal(cause):
+        return replace(_STRAY_QUOTE, message=cause)
+    return Reason("unreadable", cause, final=True)
+
+
+def has_approved_quotes(delivery: Delivery) -> bool:
+    """That approval is about the file's bytes, so it outlives edits to the feed file."""
+    return delivery.approval is not None and _STRAY_QUOTE.token in delivery.approval.waived
 
 
 def schema_reasons(
@@ -166,7 +181,8 @@ def _located(line: int, problem: str) -> str:
 
 
 def rule_reason(rule_text: str, message: str | None = None) -> Reason:
-    return Reason("quality", f"{rule_text} failed: {message}", rule_text)
+    rule, why = " ".join(rule_text.split()), str(message).replace("\n", "; ")
+    return Reason("quality", f"{rule} failed: {why}", rule_text)
 
 
 def judge_quality(

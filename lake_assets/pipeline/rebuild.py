@@ -4,6 +4,7 @@ from functools import partial
 
 from lake_assets.config.loading import MASK_KEY
 from lake_assets.errors import ConfigError
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.arrival import identity_of, is_snapshot, place_of, source_of
 from lake_assets.pipeline.decide import Proposal, restored
 from lake_assets.pipeline.forgetting import without_details
@@ -27,7 +28,7 @@ def propose_rebuild(lane: Lane) -> Proposal:
     # A table that each delivery replaces needs only the last.
     only_last = lane.settings.load == state.shape.meaning.get("load") == "replace"
     if needed := [d for d in gone.values() if not only_last or d is loaded[-1]]:
-        names = ", ".join(f"{d.file} (#{d.id})" for d in needed[:10])
+        names = ", ".join(f"{one_line(d.file)} (#{d.id})" for d in needed[:10])
         raise ConfigError(
             f"{lane.name} cannot be rebuilt: {len(needed):,} of its originals are gone or changed: "
             f"{names}. Put them back, or give up their rows: {lane.feed.command('unload', 'FILE')}"

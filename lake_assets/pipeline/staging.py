@@ -11,6 +11,7 @@ from lake_assets.engines import parquet
 from lake_assets.engines.files import DataFile
 from lake_assets.engines.settle import NO_ROWS, ROW_ID, Rewrite, Settle
 from lake_assets.errors import ServiceError
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.batch import Batch
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Entry
@@ -93,7 +94,7 @@ def _account(
             delivery.quarantined,
         ):
             raise ServiceError(
-                f"{delivery.file} has {delivery.rows:,} rows, but {loaded[id]:,} were staged to "
-                f"load, {quarantined[id]:,} quarantined and {delivery.filtered:,} filtered. "
-                "Nothing was loaded."
+                f"{one_line(delivery.file)} has {delivery.rows:,} rows, but {loaded[id]:,} were "
+                f"staged to load, {quarantined[id]:,} quarantined and {delivery.filtered:,} "
+                "filtered. Nothing was loaded."
             )

@@ -9,6 +9,7 @@ from typing import Any
 
 from lake_assets.config.project import Watch
 from lake_assets.errors import ConfigError, LakeError
+from lake_assets.escaping import one_line
 from lake_assets.schema.drift import Change, diff
 from lake_assets.services.alerts import Alert
 from lake_assets.services.catalog import TableVersion
@@ -95,7 +96,8 @@ def _drift_alert(
         f"For its versions, run: {_command(services, 'schema', 'history', '--table', watch.table)}",
     ]
     occasion = f"{previous} {current.number} {current.created.timestamp()}"
-    return _alert(watch, "drift", "changed its schema", "\n".join(lines), occasion, changes)
+    message = "\n".join(map(one_line, lines))
+    return _alert(watch, "drift", "changed its schema", message, occasion, changes)
 
 
 def _alert(

@@ -1,5 +1,6 @@
 """How a rule type asks for measures, and reads them back for one delivery."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +19,7 @@ T = TypeVar("T")
 References = Mapping[str, Reference]
 Wants = Mapping[str, Sequence[str]]
 Derivation = Callable[[pl.DataFrame], pl.Series]
+_TRAILER = re.compile(r"(?i)\b_*trailer_*\b")
 
 
 @dataclass(slots=True)
@@ -146,7 +148,13 @@ class Ask:
         return facts.history.get(self.history_key(statistic), ())
 
     def reveals(self, names: Iterable[str], *statistics: str) -> None:
-        if not self.needs.secret.isdisjoint(names):
+        """Withholds the statistics if they come from a masked column, or from what may be one.
+
+        In a file that was cut short, a row of data can pass for the trailer.
+        """
+        secret = self.needs.secret
+        reads_trailer = any(map(_TRAILER.search, self.clause.parameters))
+        if not secret.isdisjoint(names) or (secret and reads_trailer):
             self.withheld.update(statistics)
 
     def typed(self, name: str, fits: bool, wanted: str, blank: pl.DataType) -> pl.Expr:

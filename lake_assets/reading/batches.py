@@ -7,6 +7,7 @@ from itertools import accumulate
 import polars as pl
 
 from lake_assets.errors import Unreadable
+from lake_assets.escaping import one_line
 from lake_assets.reading import delimited, limits, records
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.folders import partition_values
@@ -38,7 +39,7 @@ def _pieces_of(source: Input, formats: Formats) -> Iterator[Chunk]:
         except Unreadable as error:
             if len(source.files) == 1:
                 raise
-            raise Unreadable(f"{file.name}: {error}") from None
+            raise Unreadable(f"{one_line(file.name)}: {error}") from None
 
 
 def _in_blocks(pieces: Iterator[Chunk]) -> Iterator[Chunk]:

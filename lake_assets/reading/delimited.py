@@ -5,9 +5,10 @@ import re
 import polars as pl
 
 from lake_assets.errors import Unreadable
-from lake_assets.reading import limits, records
+from lake_assets.reading import limits, records, stray_quotes
 from lake_assets.reading.chunk import with_lines
 from lake_assets.reading.dialect import Dialect
+from lake_assets.reading.stray_quotes import BREAKS
 from lake_assets.reading.streams import count_lines, decoded
 from lake_assets.schema.names import LINE, PROBLEM
 
@@ -85,6 +86,9 @@ def parse_regular(
     if lines != frame.height:
         breaks = _count(frame, _LINE_END, literal=False)
         numbered = numbered.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
+        stray_quotes.refuse(
+            data, first_line, pl.DataFrame([numbered[LINE], breaks.alias(BREAKS)]), dialect
+        )
     return numbered, first_line + lines
 
 
@@ -107,6 +111,7 @@ def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFr
         .filter(record.str.contains(rf"[^\s{separator}]"))
         .with_columns(record.str.strip_chars_end("\r\n"))
         .with_columns(
+            record.str.count_matches(_LINE_END).alias(BREAKS),
             regular=record.str.contains(rf"\A{regular}(?:{separator}{regular})*\z"),
             fields=record.str.replace_all('"[^"]*"', "").str.count_matches(separator) + 1,
         )
@@ -118,6 +123,7 @@ def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFr
         mended = [_mend(text, line, dialect) for text, line in table[odd, :2].iter_rows()]
         texts = texts.scatter(odd, pl.Series([text for text, _ in mended], dtype=pl.String))
         problems = problems.scatter(odd, pl.Series([why for _, why in mended], dtype=pl.String))
+    stray_quotes.refuse(data, first_line, table.select(LINE, BREAKS), dialect)
     frame = _read((texts + "\n").str.join().item().encode(), dialect, quoted=True)
     return frame.hstack([table[LINE], problems]), first_line + count_lines(data)
 

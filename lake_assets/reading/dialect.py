@@ -1,14 +1,17 @@
 """How a delimited file is laid out, told from its first lines and the feed's settings."""
 
 import re
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+import polars as pl
 
 from lake_assets.errors import Unreadable
-from lake_assets.reading import header, limits, records
+from lake_assets.reading import header, limits, records, stray_quotes
 from lake_assets.reading.header import Naming, Row
 from lake_assets.reading.model import Input
 from lake_assets.reading.streams import count_lines, decoded
+from lake_assets.schema.names import LINE
 
 _DELIMITERS = ",;\t|"
 _CONFIRMING_LINES = 4
@@ -27,6 +30,8 @@ class Dialect:
     header_lines: int = 0
     spaced: bool = False
     """A space follows each separator, and is part of it."""
+    multiline: bool = False
+    """No quote is stray, whatever it encloses."""
 
 
 class Sniffer:
@@ -38,6 +43,10 @@ class Sniffer:
 
     def sniff(self, head: bytes, source: Input) -> tuple[Dialect, int]:
         """The dialect, and the offset at which the data starts."""
+        dialect, start = self._sniff(head, source)
+        return replace(dialect, multiline=True) if source.settings.multiline else dialect, start
+
+    def _sniff(self, head: bytes, source: Input) -> tuple[Dialect, int]:
         settings = source.settings
         stated = settings.delimiter or {"tsv": "\t", "dms": ","}.get(settings.format or "")
         delimiters = stated or _DELIMITERS
@@ -70,6 +79,8 @@ class Sniffer:
         at = self._header_index(rows, source)
         if (top := header.doubtful_title(rows, at, self._naming)) is not None:
             raise _title_or_header(*(text[: ends[index]] for index in (top, at - 1)))
+        if not settings.multiline:
+            _refuse_stray_quote(text, ends[: at + 1], skipped + 1, delimiter, len(rows[at]))
         names = header.header_names(rows[at], rows[at + 1 :], self._naming)
         above = text[: ends[at]].encode()
         width = max(len(rows[at]), _width(len(names), rows[at + 1 :]))
@@ -128,6 +139,16 @@ class Sniffer:
                     )
             self._plain[line, delimiters] = dialect
         return self._plain[line, delimiters]
+
+
+def _refuse_stray_quote(text: str, ends: list[int], line: int, delimiter: str, width: int) -> None:
+    """In the header, or above it, one would turn rows into a name or a title."""
+    for start, end in pairwise([0, *ends]):
+        record = text[start:end].encode()
+        if b'"' in record and (breaks := _lines_in(record) - 1):
+            span = pl.DataFrame({LINE: [line], stray_quotes.BREAKS: [breaks]})
+            stray_quotes.refuse(record, line, span, Dialect(delimiter, ("",) * width, width))
+        line += count_lines(record)
 
 
 def _title_or_header(up_to_first: str, up_to_last: str) -> Unreadable:

@@ -9,6 +9,8 @@ PIECE_BYTES = 16 * MEGABYTE
 SAMPLE_BYTES = MEGABYTE
 SMALL_FILE_BYTES = 4 * MEGABYTE
 """Files below this are parsed together."""
+SHEET_RUN_BYTES = 16 * MEGABYTE
+"""Of a worksheet's XML, read at once."""
 MANY_CELLS = 10_000
 """So many are quicker to judge as a whole than one by one."""
 
@@ -18,6 +20,9 @@ MAX_RECORD_BYTES = 64 * MEGABYTE
 MAX_NESTING = 32
 MAX_BLOCK_CELLS = 100_000_000
 MAX_WORKBOOK_BYTES = 2048 * MEGABYTE
+MAX_WORKBOOK_CELLS = 50_000_000
+MAX_SHEET_RUN_CELLS = 20_000_000
+MAX_WORKBOOK_TEXT_BYTES = 768 * MEGABYTE
 MAX_PACKING_RATIO = 250
 ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
 
@@ -44,6 +49,30 @@ def check_nesting(depth: int) -> None:
 def check_workbook(size: int) -> None:
     if size > MAX_WORKBOOK_BYTES:
         raise Unreadable("the workbook unpacks to more than 2 GB, the limit; send it as CSV")
+
+
+def check_workbook_cells(cells: int) -> None:
+    if cells > MAX_WORKBOOK_CELLS:
+        raise Unreadable(
+            f"its sheets span more than {MAX_WORKBOOK_CELLS:,} cells, which is the limit; "
+            "clear any cell far from the table, or send it as CSV"
+        )
+
+
+def check_sheet_run(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_RUN_CELLS:
+        raise Unreadable(
+            f"a sheet spans {rows:,} rows of {columns:,} columns, nearly all of them empty, past "
+            f"the limit of {MAX_SHEET_RUN_CELLS:,} such cells; clear any cell far from the table"
+        )
+
+
+def check_workbook_text(size: int) -> None:
+    if size > MAX_WORKBOOK_TEXT_BYTES:
+        raise Unreadable(
+            f"the workbook holds more than {MAX_WORKBOOK_TEXT_BYTES >> 20} MB of text, which is "
+            "the limit; send it as CSV"
+        )
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:

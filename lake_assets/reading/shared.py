@@ -10,6 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 from lake_assets.errors import FileChanged, Unreadable
+from lake_assets.escaping import one_line
 from lake_assets.reading.batches import chunks_of
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.cutting import Map
@@ -51,7 +52,9 @@ class Share:
             for chunk in tally.counting(chunks):
                 yield replace(chunk, frame=chunk.frame.with_columns(pl.col(ROW) + self.rows_before))
         if tally.unreadable or tally.rows != self.rows:
-            raise FileChanged(f"{self.source.files[0].name} changed while it was being read")
+            raise FileChanged(
+                f"{one_line(self.source.files[0].name)} changed while it was being read"
+            )
 
 
 class SharedInput:
@@ -65,7 +68,7 @@ class SharedInput:
         self.shares = []
         for share, (tally, _) in zip(shares, counts, strict=True):
             if tally.unreadable and len(share.source.files) == 1 < len(source.files):
-                tally.unreadable = f"{share.source.files[0].name}: {tally.unreadable}"
+                tally.unreadable = f"{one_line(share.source.files[0].name)}: {tally.unreadable}"
             self.shares.append(replace(share, rows_before=self._tally.rows, rows=tally.rows))
             self._tally.add(tally)
 

@@ -1,15 +1,16 @@
 """One worksheet of an Excel workbook."""
 
-import io
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from dataclasses import replace
+from typing import BinaryIO, Literal
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 
 from lake_assets.errors import Unreadable, did_you_mean
+from lake_assets.escaping import one_line
 from lake_assets.reading import header, limits, trailer
 from lake_assets.reading.chunk import Chunk, with_lines
 from lake_assets.reading.convert import convert
@@ -17,25 +18,14 @@ from lake_assets.reading.header import Naming
 from lake_assets.reading.model import Input, Layout
 from lake_assets.reading.native import to_lake_types
 from lake_assets.reading.numbers import EXACT_INTEGERS
+from lake_assets.reading.sheets import Book, Sheet
 from lake_assets.schema.names import LINE, PROBLEM
-
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
 
 _NOT_A_WORKBOOK = (
     "it is not a whole xlsx workbook; a zip archive, an old .xls file or a workbook with a "
     "password must be sent as xlsx or CSV"
 )
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)([0-9]+)"')
-_ERRORS = {
-    "(NA)": "#N/A",
-    "(Div0)": "#DIV/0!",
-    "(Name)": "#NAME?",
-    "(Null)": "#NULL!",
-    "(Num)": "#NUM!",
-    "(Ref)": "#REF!",
-    "(Value)": "#VALUE!",
-}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError, ParseError)
 _FRACTION = r"^-?[0-9]+(?:\.[0-9]{1,9})?$"
 
 
@@ -44,73 +34,44 @@ def read(stream: BinaryIO, size: int, source: Input, naming: Naming) -> Iterator
     import fastexcel
 
     limits.check_workbook(size)
-    data = stream.read()
     try:
-        _check_size(data)
-        book = fastexcel.read_excel(data)
-        chosen = _choose_sheet(book, source.settings.sheet)
-        chunk = chosen and _read_sheet(book, *chosen, source, naming)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+        with zipfile.ZipFile(stream) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            limits.check_unpacked(unpacked, size)
+            limits.check_workbook(unpacked)
+            chosen = _choose_sheet(Book(archive), source.settings.sheet)
+            chunk = chosen and _read_sheet(*chosen, source, naming)
+    except (fastexcel.FastExcelError, *_DAMAGE):
         raise Unreadable(_NOT_A_WORKBOOK) from None
+    del chosen
     if chunk:
-        yield chunk
+        rows = max(1, chunk.frame.height * limits.BLOCK_BYTES // max(1, chunk.size))
+        for start in range(0, max(1, chunk.frame.height), rows):
+            control = None if start else chunk.trailer
+            yield replace(chunk, frame=chunk.frame.slice(start, rows), trailer=control)
 
 
-def _check_size(data: bytes) -> None:
-    """A sheet is held in memory whole, with its empty cells."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        limits.check_unpacked(size, len(data))
-        limits.check_workbook(size)
-        for name in archive.namelist():
-            if "worksheets/" in name and (last := _DIMENSION.search(archive.open(name).read(4096))):
-                columns = 0
-                for letter in last[1]:
-                    columns = columns * 26 + letter - ord("A") + 1
-                limits.check_cells(int(last[2]), columns)
-
-
-def _as_text(book: "ExcelReader", sheet: str) -> pl.DataFrame:
-    """Error cells, which would else pass for empty ones, are spelled as Excel shows them."""
-    loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-    batch, faults = loaded.to_arrow_with_errors()
-    columns = pl.DataFrame(batch).get_columns()
-    errors: dict[tuple[int, str], list[int]] = {}
-    for fault in faults.errors if faults else ():
-        row, column = fault.offset_position
-        spelling = next((text for key, text in _ERRORS.items() if key in fault.detail), "#ERROR!")
-        errors.setdefault((column, spelling), []).append(row)
-    for (column, spelling), rows in errors.items():
-        columns[column].scatter(rows, spelling)
-    return pl.DataFrame(columns)
-
-
-def _choose_sheet(book: "ExcelReader", wanted: str | None) -> tuple[str, pl.DataFrame] | None:
-    names = book.sheet_names
+def _choose_sheet(book: Book, wanted: str | None) -> tuple[Sheet, pl.DataFrame] | None:
+    """The sheet to read, and its cells as text."""
+    sheets = book.sheets
     if wanted is not None:
-        if wanted not in names:
+        if wanted not in sheets:
             raise Unreadable(
-                f"it has no sheet `{wanted}`.{did_you_mean(wanted, names)} "
-                f"Its sheets: {', '.join(names)}"
+                f"it has no sheet `{wanted}`.{did_you_mean(wanted, sheets)} "
+                f"Its sheets: {one_line(', '.join(sheets))}"
             )
-        return wanted, _as_text(book, wanted)
-    visible = (
-        [name for name in names if book.load_sheet(name, n_rows=0).visible == "visible"]
-        if len(names) > 1
-        else names
-    )
-    used = [(name, cells) for name in visible if (cells := _as_text(book, name)).width]
+        return sheets[wanted], sheets[wanted].texts()
+    visible = (sheet for sheet in sheets.values() if sheet.is_visible or len(sheets) == 1)
+    used = [(sheet, cells) for sheet in visible if (cells := sheet.texts()).width]
     # Beside a table, a sheet with one column is a page of notes.
-    tables = [(name, cells) for name, cells in used if cells.width > 1] or used
+    tables = [(sheet, cells) for sheet, cells in used if cells.width > 1] or used
     if len(tables) > 1:
-        choices = ", ".join(name for name, _ in tables)
+        choices = one_line(", ".join(sheet.name for sheet, _ in tables))
         raise Unreadable(f"several sheets hold data ({choices}); set source.sheet to one of them")
     return tables[0] if tables else None
 
 
-def _read_sheet(
-    book: "ExcelReader", sheet: str, cells: pl.DataFrame, source: Input, naming: Naming
-) -> Chunk | None:
+def _read_sheet(sheet: Sheet, cells: pl.DataFrame, source: Input, naming: Naming) -> Chunk | None:
     settings = source.settings
     if not cells.width:
         return None
@@ -139,7 +100,7 @@ def _read_sheet(
         if cells.width < len(names):
             raise Unreadable(f"its sheet has {cells.width} columns, not {len(names)}")
     texts = cells[start:end, margin:]
-    columns = _typed(book, sheet, start, texts[:, : len(names)], margin, settings.timezone)
+    columns = _typed(sheet, start, texts[:, : len(names)], margin, settings.timezone)
     frame = with_lines(pl.DataFrame(dict(zip(names, columns, strict=True))), start + 1)
     if texts.width > len(names):
         stray = texts[:, len(names) :].select(pl.any_horizontal(pl.all() != "")).to_series()
@@ -152,22 +113,14 @@ def _read_sheet(
 
 
 def _typed(
-    book: "ExcelReader", sheet: str, start: int, texts: pl.DataFrame, margin: int, zone: str
+    sheet: Sheet, start: int, texts: pl.DataFrame, margin: int, zone: str
 ) -> list[pl.Series]:
     """Columns of one kind of cell keep their type; the others are text, with every digit."""
     if not texts.height:
         return texts.get_columns()
 
-    def load(dtypes: str | None) -> list[pl.Series]:
-        loaded = book.load_sheet(
-            sheet,
-            header_row=None,
-            skip_rows=start,
-            n_rows=texts.height,
-            schema_sample_rows=None,
-            dtypes=dtypes,  # type: ignore[arg-type]
-        )
-        return loaded.to_polars().get_columns()[margin : margin + texts.width]
+    def load(dtype: Literal["float"] | None) -> list[pl.Series]:
+        return sheet.values(range(start, start + texts.height), dtype)[margin:][: texts.width]
 
     columns, numbers = [], None
     for position, (text, typed) in enumerate(zip(texts, load(None), strict=True)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.escaping import one_line
 
 _DENIED = "permission denied. Check the owner and mode of the file and its folders"
 _CAUSES = {
@@ -26,7 +27,7 @@ def disk_errors(verb: str, path: Path) -> Iterator[None]:
     except OSError as error:
         cause = _CAUSES.get(error.errno or 0, error.strerror or type(error).__name__)
         culprit = error.filename if verb == "list" and error.filename else path
-        raise ServiceError(f"Cannot {verb} {culprit}: {cause}.") from None
+        raise ServiceError(f"Cannot {verb} {one_line(culprit)}: {cause}.") from None
 
 
 @dataclass(frozen=True)

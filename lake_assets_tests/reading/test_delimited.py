@@ -220,7 +220,7 @@ def random_text(chance, tidy):
 
 
 def test_both_parsers_agree_with_the_standard_library():
-    chance, dialect = random.Random(1), Dialect(",", ("a", "b", "c"), 3)
+    chance, dialect = random.Random(1), Dialect(",", ("a", "b", "c"), 3, multiline=True)
     for round in range(200):
         text = random_text(chance, tidy=round % 2)
         reader, expected, line = csv.reader(io.StringIO(text, newline="")), [], 1

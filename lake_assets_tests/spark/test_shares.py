@@ -50,7 +50,9 @@ def test_no_cut_breaks_a_record(seed):
     rows = [f"{n},{chance.choice(cells)},{chance.choice(cells)}" for n in range(60)]
     rows = [row + end * (chance.random() < 0.1) for row in rows]
     text = chance.choice(["", "\ufeff"]) + end.join(["id,a,b", "0,x,y", *rows])
-    reading, shares = same_as_whole(source(text + end * (seed % 3)), chance.randrange(90, 500))
+    text, size = text + end * (seed % 3), chance.randrange(90, 500)
+    assert "opens a quote" in same_as_whole(source(text), size)[0].unreadable
+    reading, shares = same_as_whole(source(text, multiline=True), size)
     assert reading.rows == 61
     assert shares > 3
 

@@ -188,6 +188,7 @@ def _aggregate(ask: Ask, text: str) -> tuple[str, Callable[[Facts], float | None
         ask.reveals([ask.name(spelling)], "AggregateMatch")
         total = total_of(ask, ask.name(spelling))
     else:
+        ask.reveals((), "AggregateMatch")
         total = _against(ask, ("total",), alias, [spelling], _same_for_all(_reference_total))
 
     def value(facts: Facts) -> float | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lake_assets.errors import ConfigError, LakeError, ServiceError
+from lake_assets.escaping import one_line
 
 _DENIED = {
     "AccessDenied",
@@ -123,9 +124,9 @@ def translated(operation: str, resource: str) -> Iterator[None]:
     except ClientError as error:
         found = error.response.get("Error", {})
         code, detail = found.get("Code") or "no code", found.get("Message") or ""
-        raise refusal(operation, resource, code, detail) from None
+        raise refusal(operation, one_line(resource), code, detail) from None
     except (BotoCoreError, HTTPError) as error:
-        raise _unanswered(operation, resource, error) from None
+        raise _unanswered(operation, one_line(resource), error) from None
 
 
 def _unanswered(operation: str, resource: str, error: Exception) -> LakeError:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lake_assets.errors import FileChanged, ServiceError
+from lake_assets.escaping import one_line
 from lake_assets.services.disk import disk_errors
 from lake_assets.services.storage import StoredFile
 
@@ -58,7 +59,7 @@ class LocalStore:
             try:
                 stream = path.open("rb")
             except (*_ABSENT, IsADirectoryError):
-                raise FileChanged(f"{path} is gone.") from None
+                raise FileChanged(f"{one_line(path)} is gone.") from None
         self._confirm(stream, name, etag)
         return stream
 
@@ -139,7 +140,7 @@ class LocalStore:
     def _confirm(self, stream: BinaryIO, name: str, etag: str | None) -> None:
         if etag and _described(name, os.fstat(stream.fileno())).etag != etag:
             stream.close()
-            raise FileChanged(f"{self.url(name)} has changed since it was listed.")
+            raise FileChanged(f"{one_line(self.url(name))} has changed since it was listed.")
 
 
 def _described(name: str, status: os.stat_result) -> StoredFile:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from lake_assets.errors import FileChanged
+from lake_assets.escaping import one_line
 from lake_assets.services.aws.batches import attempts, chunks
 from lake_assets.services.aws.clients import Api, Aws
 from lake_assets.services.aws.failures import MISSING, AwsError, refusal, tolerating, translated
@@ -113,7 +114,7 @@ class S3Store:
                 self.call("CopyObject", target, CopySource=origin)
                 return
         except FileChanged:
-            raise FileChanged(f"{self.url(source)} is gone.") from None
+            raise FileChanged(f"{one_line(self.url(source))} is gone.") from None
         with self._transfer("CopyObject", target, _COPY_PART_BYTES) as (client, config):
             client.copy(origin, self.bucket, self.prefix + target, Config=config)
 
@@ -170,9 +171,9 @@ class S3Store:
             return self._api.call(operation, url, Bucket=self.bucket, Key=key, **arguments)
         except AwsError as error:
             if error.code in _GONE:
-                raise FileChanged(f"{url} is gone.") from None
+                raise FileChanged(f"{one_line(url)} is gone.") from None
             if error.code in _CHANGED:
-                raise FileChanged(f"{url} has changed since it was listed.") from None
+                raise FileChanged(f"{one_line(url)} has changed since it was listed.") from None
             raise
 
     def call_bucket(self, operation: str, **arguments: Any) -> Any:
