@@ -99,6 +99,15 @@ def _count(frame: pl.DataFrame, pattern: str, literal: bool) -> pl.Series:
 
 def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFrame, int]:
     """Splits the records, rewrites the irregular ones, and parses the result."""
+    frames, rows = [], 0
+    for block in records.in_small_blocks(data, dialect.delimiter):
+        frames.append(_parse_any_block(block, dialect, first_line))
+        first_line, rows = first_line + count_lines(block), rows + frames[-1].height
+        limits.check_cells(rows, dialect.width)
+    return pl.concat(frames), first_line
+
+
+def _parse_any_block(data: bytes, dialect: Dialect, first_line: int) -> pl.DataFrame:
     delimiter, separator = dialect.delimiter, records.escaped(dialect.delimiter)
     field, regular = records.field_pattern(delimiter, r"\z"), _regular_field(delimiter)
     pattern = rf"{field}(?:{separator}{field})*(?:{_LINE_END}|\z)"
@@ -125,7 +134,7 @@ def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFr
         problems = problems.scatter(odd, pl.Series([why for _, why in mended], dtype=pl.String))
     stray_quotes.refuse(data, first_line, table.select(LINE, BREAKS), dialect)
     frame = _read((texts + "\n").str.join().item().encode(), dialect, quoted=True)
-    return frame.hstack([table[LINE], problems]), first_line + count_lines(data)
+    return frame.hstack([table[LINE], problems])
 
 
 def _mend(record: str, line: int, dialect: Dialect) -> tuple[str, str | None]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -65,8 +66,9 @@ def _read_lines(
                 line += frame.height
                 continue
             decoded(data, line)  # a wrong encoding is the file's fault, not one row's
-            found = _decoded_lines(data, line)
-            yield _chunk(found, "jsonl", settings, naming)
+            found: list[Record] = []
+            for found in _in_batches(_decoded_lines(data, line)):
+                yield _chunk(found, "jsonl", settings, naming)
             line += count_lines(data)
             template = Template.of(v for _, v in found) if len(data) > _TEACHING_BYTES else None
     except records.RecordTooLong:
@@ -90,15 +92,21 @@ def _from_template(frame: pl.DataFrame, line: int, settings: ReadSettings, namin
     return Chunk(with_lines(frame, line), Layout("jsonl"), strings)
 
 
-def _decoded_lines(data: bytes, first_line: int) -> list[Record]:
-    found: list[Record] = []
-    for number, line in enumerate(data.splitlines(), first_line):
-        if text := line.strip():
+def _in_batches(records: Iterator[Record]) -> Iterator[list[Record]]:
+    while batch := list(islice(records, limits.JSON_RECORDS)):
+        yield batch
+
+
+def _decoded_lines(data: bytes, first_line: int) -> Iterator[Record]:
+    lines = chain.from_iterable(map(bytes.splitlines, records.in_small_blocks(data, None)))
+    for number, line in enumerate(lines, first_line):
+        if text := line.strip().decode(errors="replace"):
+            if len(text) > limits.MAX_RECORD_PARTS:
+                limits.check_record_parts(text.count(","), "values", number)
             try:
-                found.append((number, nested.DECODER.decode(text.decode())))
+                yield number, nested.DECODER.decode(text)
             except (ValueError, ArithmeticError) as error:
-                found.append((number, error))
-    return found
+                yield number, error.with_traceback(None)
 
 
 def _problem(value: object) -> str | None:
@@ -110,11 +118,12 @@ def _problem(value: object) -> str | None:
 
 
 def _chunk(found: list[Record], kind: str, settings: ReadSettings, naming: Naming) -> Chunk:
-    by_key = nested.members([value if isinstance(value, dict) else None for _, value in found])
+    cells = nested.CellCount()
+    by_key = nested.members([v if isinstance(v, dict) else None for _, v in found], cells)
     markers = _markers(settings)
     columns, strings = [], set()
     for name, values in zip(naming.names(list(by_key)), by_key.values(), strict=True):
-        columns.append(nested.to_series(values).alias(name))
+        columns.append(nested.to_series(values, cells).alias(name))
         if columns[-1].dtype == pl.String and (
             not markers or any(isinstance(v, str) and v not in markers for v in values)
         ):
@@ -136,7 +145,7 @@ class _Document:
         found: list[Record] = []
         for record in self._records():
             found.append(record)
-            if self._taken >= limits.PIECE_BYTES:
+            if self._taken >= limits.PIECE_BYTES or len(found) >= limits.JSON_RECORDS:
                 yield found
                 found, self._taken = [], 0
         if found:
@@ -162,6 +171,7 @@ class _Document:
     def _more(self) -> bool:
         if len(self._text) - self._at > limits.MAX_RECORD_BYTES:
             raise records.too_long(self._line)
+        limits.check_record_parts(self._text.count(",", self._at), "values", self._line)
         piece = next(self._pieces, None)
         if piece is not None:
             self._text, self._at = self._text[self._at :] + piece, 0

@@ -9,7 +9,11 @@ PIECE_BYTES = 16 * MEGABYTE
 SAMPLE_BYTES = MEGABYTE
 SMALL_FILE_BYTES = 4 * MEGABYTE
 """Files below this are parsed together."""
-SHEET_RUN_BYTES = 16 * MEGABYTE
+SLOW_PIECE_BYTES = 2 * MEGABYTE
+"""Of text whose records are split one by one, which takes many times its size."""
+JSON_RECORDS = 50_000
+"""Held at once as Python objects."""
+SHEET_RUN_BYTES = 8 * MEGABYTE
 """Of a worksheet's XML, read at once."""
 MANY_CELLS = 10_000
 """So many are quicker to judge as a whole than one by one."""
@@ -18,10 +22,14 @@ MAX_COLUMNS = 5000
 MAX_NAME_LENGTH = 255
 MAX_RECORD_BYTES = 64 * MEGABYTE
 MAX_NESTING = 32
-MAX_BLOCK_CELLS = 100_000_000
+MAX_RECORD_PARTS = 2_000_000
+MAX_BLOCK_CELLS = 50_000_000
+MAX_LIST_VALUES = 20_000_000
+MAX_DECODING_RATIO = 10_000
+ALWAYS_DECODED_BYTES = 1024 * MEGABYTE
 MAX_WORKBOOK_BYTES = 2048 * MEGABYTE
 MAX_WORKBOOK_CELLS = 50_000_000
-MAX_SHEET_RUN_CELLS = 20_000_000
+MAX_SHEET_RUN_CELLS = 10_000_000
 MAX_WORKBOOK_TEXT_BYTES = 768 * MEGABYTE
 MAX_PACKING_RATIO = 250
 ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
@@ -38,6 +46,30 @@ def check_cells(rows: int, columns: int) -> None:
         raise Unreadable(
             f"{rows:,} rows of {columns:,} columns, nearly all of them missing, pass the limit of "
             f"{MAX_BLOCK_CELLS:,} cells a block"
+        )
+
+
+def check_record_parts(count: int, parts: str, line: int) -> None:
+    if count > MAX_RECORD_PARTS:
+        raise Unreadable(
+            f"line {line} starts a record of more than {MAX_RECORD_PARTS:,} {parts}, "
+            "which is the limit"
+        )
+
+
+def check_list_values(values: int, packed: int) -> None:
+    if values > max(MAX_LIST_VALUES, packed * 8):
+        raise Unreadable(
+            f"the lists of one column hold more than {MAX_LIST_VALUES:,} values in a row group, at "
+            "less than a bit each, which is the limit; send it with smaller row groups"
+        )
+
+
+def check_decoded(decoded: int, size: int) -> None:
+    if decoded > max(ALWAYS_DECODED_BYTES, size * MAX_DECODING_RATIO):
+        raise Unreadable(
+            f"its values take more than 1 GB, and {MAX_DECODING_RATIO:,} times the file's size, "
+            "which is the limit; send it as smaller files"
         )
 
 

@@ -47,18 +47,29 @@ def to_json(value: object) -> str:
     return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
 
 
-def members(objects: Sequence[dict[str, Any] | None]) -> dict[str, list[Any]]:
+class CellCount:
+    """Counts the cells of a block's objects, the absent ones too, at every depth."""
+
+    def __init__(self) -> None:
+        self._cells = 0
+
+    def add(self, rows: int, keys: int) -> None:
+        self._cells += rows * keys
+        limits.check_cells(rows, self._cells // max(1, rows))
+
+
+def members(objects: Sequence[dict[str, Any] | None], cells: CellCount) -> dict[str, list[Any]]:
     """The values under each key, in order of first appearance."""
     rows = [row or {} for row in objects]
     keys: dict[str, None] = {}
     for layout in dict.fromkeys(map(tuple, rows)):
         keys |= dict.fromkeys(layout)
         limits.check_columns(len(keys))
-    limits.check_cells(len(rows), len(keys))
+    cells.add(len(rows), len(keys))
     return {key: [row.get(key) for row in rows] for key in keys}
 
 
-def to_series(values: list[Any], depth: int = 1) -> pl.Series:
+def to_series(values: list[Any], cells: CellCount, depth: int = 1) -> pl.Series:
     """The narrowest type that keeps every value. Values of several kinds become text."""
     limits.check_nesting(depth)
     kinds = set(map(type, values)) - {type(None)}
@@ -69,14 +80,16 @@ def to_series(values: list[Any], depth: int = 1) -> pl.Series:
     if kinds <= {int, float, Decimal} and (numbers := _numbers(values, kinds)) is not None:
         return numbers
     if kinds == {list}:
-        elements = to_series([item for items in values if items for item in items], depth + 1)
+        elements = to_series(
+            [item for items in values if items for item in items], cells, depth + 1
+        )
         lengths = pl.Series([None if items is None else len(items) for items in values])
         return with_elements(
             pl.zeros(len(values), pl.Int8, eager=True).repeat_by(lengths), elements
         )
-    if kinds == {dict} and (fields := members(values)):
+    if kinds == {dict} and (fields := members(values, cells)):
         names = normalised_names(list(fields))
-        series = [to_series(field, depth + 1) for field in fields.values()]
+        series = [to_series(field, cells, depth + 1) for field in fields.values()]
         present = pl.Series([None if value is None else True for value in values])
         return with_fields(present, [each.alias(n) for each, n in zip(series, names, strict=True)])
     texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
@@ -104,7 +117,7 @@ def _numbers(values: list[Any], kinds: set[type]) -> pl.Series | None:
 def parse(texts: pl.Series, kind: str) -> pl.Series:
     """JSON texts as a nested type; NULL for those that do not fit it."""
     try:
-        return convert(to_series([DECODER.decode(text) for text in texts]), kind)
+        return convert(to_series([DECODER.decode(text) for text in texts], CellCount()), kind)
     except (ValueError, RecursionError, DataError):
         if len(texts) == 1:
             return pl.Series(dtype=to_polars(kind)).clear(1)

@@ -14,8 +14,7 @@ from lake_assets.reading.chunk import Chunk, with_lines
 from lake_assets.reading.header import Naming
 from lake_assets.reading.model import Layout
 from lake_assets.reading.native import to_lake_types
-
-_BYTES_A_CELL = 8
+from lake_assets.reading.parquet_sizes import rows_a_batch
 
 
 class _Watched(io.RawIOBase):
@@ -71,15 +70,22 @@ def _frames(stream: BinaryIO, naming: Naming, groups: range | None) -> Iterator[
         if not metadata.num_rows:
             yield pl.DataFrame(schema.empty_table().rename_columns(names))
             return
-        stored = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-        row_bytes = max(stored // metadata.num_rows, _BYTES_A_CELL * metadata.num_columns, 1)
-        for batch in file.iter_batches(max(1, limits.BLOCK_BYTES // row_bytes), groups):
+        with _opened(stream, metadata) as encoded:
+            rows = rows_a_batch(encoded, groups or range(metadata.num_row_groups))
+        size, decoded = stream.seek(0, io.SEEK_END), 0
+        for batch in file.iter_batches(rows, groups):
+            taken = max(batch.get_total_buffer_size(), batch.num_rows)
+            decoded += taken
+            limits.check_decoded(decoded, size)
             batch.validate(full=True)
-            yield pl.DataFrame(batch.rename_columns(names))
+            blocks = max(1, taken // limits.BLOCK_BYTES)
+            frame = pl.DataFrame(batch.rename_columns(names))
+            yield from frame.iter_slices(max(1, frame.height // blocks))
 
 
 @contextmanager
-def _opened(stream: BinaryIO) -> Iterator[Any]:
+def _opened(stream: BinaryIO, metadata: Any = None) -> Iterator[Any]:
+    """Given the metadata of an earlier opening, columns keep their dictionaries."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -87,11 +93,15 @@ def _opened(stream: BinaryIO) -> Iterator[Any]:
     try:
         yield pq.ParquetFile(
             watched,
+            metadata=metadata,
+            read_dictionary=metadata and range(metadata.num_columns),
             buffer_size=limits.MEGABYTE,
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",  # as nanoseconds, the year 9999 would wrap around
             arrow_extensions_enabled=False,
         )
+    except MemoryError:
+        raise  # Arrow's is an ArrowException too, but says nothing of the file
     except (
         pa.ArrowException,
         OSError,

@@ -91,6 +91,18 @@ def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[Block]:
     yield Block(ready.data + rest, ready.quoted or b'"' in rest, is_last=True)
 
 
+def in_small_blocks(data: bytes, delimiter: str | None) -> Iterator[bytes]:
+    """Whole records, few enough to be split one by one."""
+    step = limits.SLOW_PIECE_BYTES
+    start, end = 0, step
+    while end < len(data):
+        if cut := last_boundary(data[start:end], delimiter):
+            yield data[start : start + cut]
+            start += cut
+        end = start + (step if cut else 2 * (end - start))
+    yield data[start:]
+
+
 def too_long(line: int) -> Unreadable:
     return Unreadable(
         f"line {line} starts a record of more than {limits.MAX_RECORD_BYTES >> 20} MB, "

@@ -15,6 +15,7 @@ from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 
 _START = re.compile(rb"<((?:[\w.-]+:)?)sheetData\s*>")
+_PIECE_END = re.compile(rb"</(?:[\w.-]+:)?(?:row|si)>")
 _PREFIX = r"(?:[^\s<>:]+:)?"
 _VALUE = r"""\s*=\s*(?:"[^"]*"|'[^']*')"""
 _ROW = rf"<{_PREFIX}row(?:\s*[^\s=<>]+{_VALUE})*\s*/?>"
@@ -66,7 +67,7 @@ def extent_of(xml: pl.Series, rows_above: int) -> Extent:
     letters = addresses.str.strip_chars_end(string.digits).unique().str.to_uppercase()
     last_column = max(map(_column_number, letters), default=0)
     filled = len(addresses)
-    if xml.str.contains(_CELL_WITHOUT_ADDRESS).item():
+    if xml.str.contains(_CELL_WITHOUT_ADDRESS).any():
         by_row = xml.str.replace_all(_ROW, "\0").str.split("\0").explode()
         counts = by_row.str.count_matches(_CELL_WITHOUT_ADDRESS)
         empty = _found(xml, r"""r\s*=\s*["'][A-Za-z]+""").unique().str.extract("([A-Za-z]+)$")
@@ -91,15 +92,22 @@ def shared_bytes(xml: pl.Series, lengths: pl.Series) -> int:
 
 
 def as_series(xml: bytes) -> pl.Series:
-    return pl.Series([xml.decode(errors="replace")])
+    """The XML in pieces that end with a row or a shared text."""
+    pieces, start = [], 0
+    while end := _PIECE_END.search(xml, start + limits.SLOW_PIECE_BYTES):
+        pieces.append(xml[start : end.end()].decode(errors="replace"))
+        start = end.end()
+    return pl.Series([*pieces, xml[start:].decode(errors="replace")])
 
 
 def _found(xml: pl.Series, pattern: str) -> pl.Series:
-    return xml.str.extract_all(pattern).explode().drop_nulls()
+    # A piece at a time, since a search reserves sixteen times the size of its text.
+    pieces = (xml.slice(at, 1).str.extract_all(pattern).explode() for at in range(len(xml)))
+    return pl.concat(pieces).drop_nulls()
 
 
 def _greatest(numbers: pl.Series) -> int:
-    return int(numbers.clip(-(2**40), 2**40).top_k(1).sum())
+    return int(numbers.cast(pl.Float64).clip(-(2**40), 2**40).top_k(1).sum())
 
 
 def _column_number(letters: str) -> int:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from lake_assets.errors import Unreadable
-from lake_assets.reading import records
+from lake_assets.reading import limits, records
+from lake_assets.reading.streams import count_lines
 from lake_assets.schema.names import LINE
 
 if TYPE_CHECKING:
@@ -34,6 +35,17 @@ def refuse(data: bytes, first_line: int, spans: pl.DataFrame, dialect: "Dialect"
     spans = spans.filter(pl.col(BREAKS) > 0)
     if dialect.multiline or len(dialect.names) < 2 or spans.is_empty():
         return
+    line, breaks = spans.top_k(1, by=BREAKS).select(LINE, BREAKS).row(0)
+    limits.check_record_parts(breaks, "lines", line)
+    for block in records.in_small_blocks(data, dialect.delimiter):
+        following = first_line + count_lines(block)
+        inside = spans.filter(pl.col(LINE).is_between(first_line, following, closed="left"))
+        if inside.height:
+            _refuse_in_block(block, first_line, inside, dialect)
+        first_line = following
+
+
+def _refuse_in_block(data: bytes, first_line: int, spans: pl.DataFrame, dialect: "Dialect") -> None:
     whole = pl.Series([data]).cast(pl.String)
     if b"\r" in data:
         whole = whole.str.replace_all(r"\r\n?", "\n")
