@@ -7,8 +7,9 @@ one run of one sheet's rows.
 import io
 import posixpath
 import zipfile
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 from xml.etree import ElementTree
 
 import polars as pl
@@ -30,8 +31,35 @@ _ERRORS = {
     "(Ref)": "#REF!",
     "(Value)": "#VALUE!",
 }
-Run = tuple[int, dict[int, pl.Series]]
+Run = tuple[int, dict[int, Any]]
 """The index of a first row, and the columns from there on by their index in the sheet."""
+
+
+@dataclass(frozen=True)
+class Texts:
+    """A sheet's cells as text. They wait as Arrow strings, which take half the room of Polars'."""
+
+    columns: Sequence[Any]
+    height: int
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def __iter__(self) -> Iterator[pl.Series]:
+        return (pl.Series(str(at), column) for at, column in enumerate(self.columns))
+
+    def part(self, rows: range, columns: slice = slice(None)) -> "Texts":
+        return Texts([each[rows.start : rows.stop] for each in self.columns[columns]], len(rows))
+
+    def rows(self) -> list[list[str]]:
+        return [[cell or "" for cell in row] for row in pl.DataFrame(list(self)).iter_rows()]
+
+    def any_in_row(self, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        found = pl.repeat(False, self.height, eager=True)
+        for column in self:
+            found |= test(column).fill_null(False)
+        return found
 
 
 class Book:
@@ -93,17 +121,17 @@ class Sheet:
         self._height = self._width = 0
         self._columns = range(0)
 
-    def texts(self) -> pl.DataFrame:
+    def texts(self) -> "Texts":
         """Every row from the first, and the columns from the first that holds anything."""
         runs = []
         for top, reader in self._readers():
             loaded = self._load(reader, top, 0, None, "string")
-            runs.append((top, _by_index(loaded, _with_errors(loaded))))
-        if not (used := [index for _, columns in runs for index in columns]):
-            return pl.DataFrame()
-        self._columns = range(min(used), max(used) + 1)
-        height = max(top + len(cells) for top, columns in runs for cells in columns.values())
-        return pl.DataFrame(_joined(runs, index, height) for index in self._columns)
+            runs.append((top, _by_index(loaded, [*map(_packed, _with_errors(loaded))])))
+        used = [index for _, columns in runs for index in columns]
+        self._columns = range(min(used, default=0), max(used, default=-1) + 1)
+        ends = (top + len(cells) for top, columns in runs for cells in columns.values())
+        height = max(ends, default=0)
+        return Texts([_packed(_take_column(runs, at, height)) for at in self._columns], height)
 
     def values(self, rows: range, dtype: Literal["float"] | None) -> list[pl.Series]:
         """Those rows of the columns of `texts`, typed. A column of text comes with no values."""
@@ -114,7 +142,7 @@ class Sheet:
                 loaded = self._load(reader, top, first - top, end - first, dtype)
                 columns = [_without_text(cells) for cells in loaded.to_polars()]
                 runs.append((first - rows.start, _by_index(loaded, columns)))
-        return [_joined(runs, index, len(rows)) for index in self._columns]
+        return [_take_column(runs, index, len(rows)) for index in self._columns]
 
     def _load(
         self,
@@ -159,7 +187,7 @@ class Sheet:
         return extent.last_row
 
 
-def _by_index(loaded: "ExcelSheet", columns: Sequence[pl.Series]) -> dict[int, pl.Series]:
+def _by_index(loaded: "ExcelSheet", columns: Sequence[Any]) -> dict[int, Any]:
     indexes = (column.absolute_index for column in loaded.selected_columns)
     return dict(zip(indexes, columns, strict=True))
 
@@ -183,9 +211,14 @@ def _without_text(cells: pl.Series) -> pl.Series:
     return pl.Series([""]) if cells.dtype == pl.String and cells.count() else cells
 
 
-def _joined(runs: Sequence[Run], index: int, height: int) -> pl.Series:
-    """One column of all the runs. If they differ in type, it is text with no values."""
-    pieces = [(top, run[index]) for top, run in runs if index in run and run[index].count()]
+def _packed(texts: pl.Series) -> Any:
+    return texts.to_arrow().cast("string")
+
+
+def _take_column(runs: Sequence[Run], index: int, height: int) -> pl.Series:
+    """Moves one column out of all the runs. If they differ in type, it is text with no values."""
+    pieces = [(top, pl.Series(run.pop(index))) for top, run in runs if index in run]
+    pieces = [(top, cells) for top, cells in pieces if cells.count()]
     dtypes = {cells.dtype for _, cells in pieces}
     if len(dtypes) != 1:
         return pl.Series(str(index), dtype=pl.String).clear(height)

@@ -18,7 +18,7 @@ from lake_assets.reading.header import Naming
 from lake_assets.reading.model import Input, Layout
 from lake_assets.reading.native import to_lake_types
 from lake_assets.reading.numbers import EXACT_INTEGERS
-from lake_assets.reading.sheets import Book, Sheet
+from lake_assets.reading.sheets import Book, Sheet, Texts
 from lake_assets.schema.names import LINE, PROBLEM
 
 _NOT_A_WORKBOOK = (
@@ -51,7 +51,7 @@ def read(stream: BinaryIO, size: int, source: Input, naming: Naming) -> Iterator
             yield replace(chunk, frame=chunk.frame.slice(start, rows), trailer=control)
 
 
-def _choose_sheet(book: Book, wanted: str | None) -> tuple[Sheet, pl.DataFrame] | None:
+def _choose_sheet(book: Book, wanted: str | None) -> tuple[Sheet, Texts] | None:
     """The sheet to read, and its cells as text."""
     sheets = book.sheets
     if wanted is not None:
@@ -71,53 +71,54 @@ def _choose_sheet(book: Book, wanted: str | None) -> tuple[Sheet, pl.DataFrame] 
     return tables[0] if tables else None
 
 
-def _read_sheet(sheet: Sheet, cells: pl.DataFrame, source: Input, naming: Naming) -> Chunk | None:
+def _read_sheet(sheet: Sheet, cells: Texts, source: Input, naming: Naming) -> Chunk | None:
     settings = source.settings
     if not cells.width:
         return None
-    is_used = cells.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+    is_used = cells.any_in_row(_is_filled)
     used = [at for at in is_used.arg_true().to_list() if at >= (settings.skip_rows or 0)]
     control = None
     if settings.trailer:
-        last = [cell or "" for cell in cells.row(used.pop())] if used else []
+        last = cells.part(range(used[-1], used.pop() + 1)).rows()[0] if used else []
         trailer.checked(",".join(last), settings.trailer)
         control = trailer.trailer_row(last, settings.trailer)
     if not used:
         return None
     start, end = used[0], used[-1] + 1
-    sample = cells[start : min(end, start + header.SAMPLE_ROWS)]
-    rows = [[(cell or "").strip() for cell in row] for row in sample.iter_rows()]
+    sample = cells.part(range(start, min(end, start + header.SAMPLE_ROWS)))
+    rows = [[cell.strip() for cell in row] for row in sample.rows()]
     margin = 0
     if header.has_header(settings):
         at = header.find_header(rows, naming) if settings.skip_rows is None else 0
         start += at + 1
-        while not cells[start - 1 : end, margin].str.strip_chars().ne("").any():
-            margin += 1
+        table = cells.part(range(start - 1, end))
+        margin = next(place for place, column in enumerate(table) if _is_filled(column).any())
         body = [row[margin:] for row in rows[at:]]
         names = header.header_names(body[0], body[1:], naming)
     else:
         names = header.positional_names(source, rows, naming)
         if cells.width < len(names):
             raise Unreadable(f"its sheet has {cells.width} columns, not {len(names)}")
-    texts = cells[start:end, margin:]
-    columns = _typed(sheet, start, texts[:, : len(names)], margin, settings.timezone)
+    body_rows, edge = range(start, end), margin + len(names)
+    texts = cells.part(body_rows, slice(margin, edge))
+    columns = _typed(sheet, start, texts, margin, settings.timezone)
     frame = with_lines(pl.DataFrame(dict(zip(names, columns, strict=True))), start + 1)
-    if texts.width > len(names):
-        stray = texts[:, len(names) :].select(pl.any_horizontal(pl.all() != "")).to_series()
+    if cells.width > edge:
+        stray = cells.part(body_rows, slice(edge, None)).any_in_row(lambda column: column != "")
         problem = pl.when(stray).then(pl.lit("the row has a value to the right of the last column"))
-        frame = frame.select(
-            pl.when(~stray.fill_null(False)).then(pl.col(names)), LINE, problem.alias(PROBLEM)
-        )
+        frame = frame.select(pl.when(~stray).then(pl.col(names)), LINE, problem.alias(PROBLEM))
     layout = Layout("xlsx", header_lines=start)
     return Chunk(frame.filter(is_used[start:end]), layout, trailer=control)
 
 
-def _typed(
-    sheet: Sheet, start: int, texts: pl.DataFrame, margin: int, zone: str
-) -> list[pl.Series]:
+def _is_filled(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars() != ""
+
+
+def _typed(sheet: Sheet, start: int, texts: Texts, margin: int, zone: str) -> list[pl.Series]:
     """Columns of one kind of cell keep their type; the others are text, with every digit."""
     if not texts.height:
-        return texts.get_columns()
+        return list(texts)
 
     def load(dtype: Literal["float"] | None) -> list[pl.Series]:
         return sheet.values(range(start, start + texts.height), dtype)[margin:][: texts.width]
