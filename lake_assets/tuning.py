@@ -2,6 +2,8 @@
 
 import gc
 import os
+import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +17,7 @@ POLARS_ALLOCATOR = f"dirty_decay_ms:5000,muzzy_decay_ms:0,narenas:{-(-(os.cpu_co
 ARROW_ARENA = "64MiB"
 # glibc keeps freed buffers up to the largest that it has seen freed, in place of mapping each anew.
 LARGEST_REUSED_BUFFER = 31 << 20
+_M_ARENA_MAX = -8
 
 
 @contextmanager
@@ -23,8 +26,19 @@ def tuned() -> Iterator[None]:
     gc.set_threshold(YOUNG_OBJECTS)
     os.environ.setdefault("_RJEM_MALLOC_CONF", POLARS_ALLOCATOR)
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", ARROW_ARENA)
+    _spare_addresses()
     bytes(LARGEST_REUSED_BUFFER)
     try:
         yield
     finally:
         gc.freeze()
+
+
+def _spare_addresses() -> None:
+    """Under `ulimit -v`, keeps glibc from claiming 64 MB of addresses for each thread."""
+    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    if is_limited and sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 2)

@@ -32,7 +32,7 @@ _ERRORS = {
     "(Value)": "#VALUE!",
 }
 Run = tuple[int, dict[int, Any]]
-"""The index of a first row, and the columns from there on by their index in the sheet."""
+"""The index of a first row, and the Arrow columns from there on, by their index in the sheet."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Sheet:
         self._columns = range(min(used, default=0), max(used, default=-1) + 1)
         ends = (top + len(cells) for top, columns in runs for cells in columns.values())
         height = max(ends, default=0)
-        return Texts([_packed(_take_column(runs, at, height)) for at in self._columns], height)
+        return Texts([_column(runs, at, height) for at in self._columns], height)
 
     def values(self, rows: range, dtype: Literal["float"] | None) -> list[pl.Series]:
         """Those rows of the columns of `texts`, typed. A column of text comes with no values."""
@@ -140,9 +140,9 @@ class Sheet:
             first, end = max(top, rows.start), min(bottom, rows.stop)
             if first < end:
                 loaded = self._load(reader, top, first - top, end - first, dtype)
-                columns = [_without_text(cells) for cells in loaded.to_polars()]
+                columns = [_without_text(cells).to_arrow() for cells in loaded.to_polars()]
                 runs.append((first - rows.start, _by_index(loaded, columns)))
-        return [_take_column(runs, index, len(rows)) for index in self._columns]
+        return [pl.Series(_column(runs, index, len(rows))) for index in self._columns]
 
     def _load(
         self,
@@ -212,17 +212,22 @@ def _without_text(cells: pl.Series) -> pl.Series:
 
 
 def _packed(texts: pl.Series) -> Any:
-    return texts.to_arrow().cast("string")
+    """A copy of just the right size. The cast alone would keep the wider array alive."""
+    import pyarrow as pa
+
+    return pa.concat_arrays([texts.to_arrow().cast("string")])
 
 
-def _take_column(runs: Sequence[Run], index: int, height: int) -> pl.Series:
-    """Moves one column out of all the runs. If they differ in type, it is text with no values."""
-    pieces = [(top, pl.Series(run.pop(index))) for top, run in runs if index in run]
-    pieces = [(top, cells) for top, cells in pieces if cells.count()]
-    dtypes = {cells.dtype for _, cells in pieces}
-    if len(dtypes) != 1:
-        return pl.Series(str(index), dtype=pl.String).clear(height)
-    column = pl.Series(str(index), dtype=dtypes.pop())
+def _column(runs: Sequence[Run], index: int, height: int) -> Any:
+    """One column of all the runs, not copied. If they differ in type, it is text with no values."""
+    import pyarrow as pa
+
+    pieces = [(top, run[index]) for top, run in runs if index in run]
+    pieces = [(top, cells) for top, cells in pieces if cells.null_count < len(cells)]
+    if len({cells.type for _, cells in pieces}) != 1:
+        return pa.nulls(height, pa.string())
+    kind, chunks, end = pieces[0][1].type, [], 0
     for top, cells in pieces:
-        column.append(column.clear(top - len(column))).append(cells)
-    return column.append(column.clear(height - len(column)))
+        chunks += [pa.nulls(top - end, kind), cells]
+        end = top + len(cells)
+    return pa.chunked_array([each for each in (*chunks, pa.nulls(height - end, kind)) if len(each)])
