@@ -104,7 +104,8 @@ def propose_approval(lane: Lane, file: str | None, renames: Mapping[str, str]) -
     for reasons, (first, *others) in alike.items():
         who = f"{first.file} and {len(others):,} like it" if others else first.file
         rows = sum(delivery.rows for delivery in (first, *others))
-        proposal.lines.append(f"{who} ({rows:,} rows) will load{' despite:' if reasons else '.'}")
+        size = "" if any(r.kind == "unreadable" for r in first.reasons) else f" ({rows:,} rows)"
+        proposal.lines.append(f"{who}{size} will load{' despite:' if reasons else '.'}")
         proposal.lines += [f"  {reason}" for reason in reasons]
     if refusals and not proposal.entry.deliveries:
         raise DataError(

@@ -258,8 +258,10 @@ def _column(column: Column, draft: Draft, sample: _Sample) -> str:
     return kind or f" # {'empty in the sample' if column.blank else 'nested'}, so typed as it comes"
 
 
-def _yaml(text: str) -> str:
+def _yaml(text: str | bool) -> str:
     """Quoted, unless every YAML reader would take it for text."""
+    if isinstance(text, bool):
+        return str(text).lower()
     is_word = re.fullmatch("[a-z_][a-z0-9_]*", text)
     is_special = text in ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
     return text if is_word and not is_special else json.dumps(text, ensure_ascii=False)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 BREAKS = "breaks"
 _ADVICE = (
-    "which look like rows of their own. If the quote is stray, ask the sender to mend it; "
+    "and those lines look like rows. If the quote is stray, ask the sender to mend it; "
     "if such cells are real, set source.multiline"
 )
 

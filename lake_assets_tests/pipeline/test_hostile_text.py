@@ -45,6 +45,11 @@ def test_check_refuses_a_stray_quote_and_names_the_option(box):
     box.lake("check", path, "--rules", "Rules = [RowCount = 1]", "--multiline")
 
 
+def test_add_keeps_the_option_in_the_feed_file(box):
+    box.lake("add", "f", str(box.drop("f/a.csv", 'id,note\n1,"x\n2,y"\n')), "--multiline")
+    assert box.catch_up("f")["a.csv"].loaded == 1
+
+
 @pytest.mark.parametrize(
     "rule",
     [
