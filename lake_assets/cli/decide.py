@@ -43,7 +43,7 @@ def _decide(
     if proposal.entry.deliveries or proposal.entry.rewrite or proposal.entry.shape:
         # Whatever an approval waives must be shown.
         shown = proposal.lines[: None if proposal.action == "approve" else 5 * MOST_LISTED]
-        session.say("\n".join(shown + ["..."] * (len(shown) < len(proposal.lines))))
+        session.say_lines(shown + ["..."] * (len(shown) < len(proposal.lines)))
         session.confirm(f"{proposal.action.capitalize()}?", yes)
         with without_data_in_errors(lane):
             carry_out(lane, proposal, user_name(), reason)

@@ -153,7 +153,7 @@ class BlockPass:
         except DataError as error:
             if len(notes) > 1:  # whose rows are at fault shows only when each is tried alone
                 apart = block.partition_by(DELIVERY, as_dict=True).items()
-                tried = [self._derive_and_filter(rows, {id: notes[id]}) for (id,), rows in apart]
+                tried = [self._derive(rows, {id: notes[id]}) for (id,), rows in apart]
                 return pl.concat(tried, how="diagonal")
             for id, note in notes.items():
                 self._sql_errors[id] = str(error)

@@ -8,6 +8,7 @@ from posixpath import dirname, join
 from typing import BinaryIO
 
 from lake_assets.errors import FileChanged, ServiceError
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.arrival import MARKER, Arrival, ancestors, list_source, source_of, wanted
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.raw import archive_prefixes, find_copy, in_parallel, is_there, sha256_of
@@ -44,8 +45,8 @@ def archive(lane: Lane) -> None:
     lane.note(archive=str(head))
     if others:
         raise ServiceError(
-            f"{lane.state.deliveries[others[0]].file} in {lane.feed.source} is not the file that "
-            "loaded, though its size and times are the same. The next run reads it."
+            f"{one_line(lane.state.deliveries[others[0]].file)} in {lane.feed.source} is not the "
+            "file that loaded, though its size and times are the same. The next run reads it."
         )
 
 
@@ -85,7 +86,8 @@ def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
         if find_copy(store, prefix, delivery):
             return True
     if is_there(source, files):
-        raise ServiceError(f"The copy of {delivery.file} in {store.url()} differs from the file.")
+        name = one_line(delivery.file)
+        raise ServiceError(f"The copy of {name} in {store.url()} differs from the file.")
     return False
 
 

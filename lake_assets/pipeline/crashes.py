@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import filterfalse, takewhile
 
 from lake_assets.errors import ServiceError, log_stack, where_raised
+from lake_assets.escaping import one_line
 from lake_assets.pipeline import advice
 from lake_assets.pipeline.lane import Lane
 from lake_assets.pipeline.records import Delivery
@@ -79,7 +80,7 @@ class Crashes:
         first, feed = unread[0], self._lane.feed
         others = f" and {len(unread) - 1:,} more" if unread[1:] else ""
         return ServiceError(
-            f"{feed.name}: reading {first.file}{others} failed: {self._cause(first)}. That is a "
+            f"{feed.name}: reading {one_line(first.file)}{others} failed: {self._cause(first)}. That is a "
             "fault of this machine or of Lake Assets, such as too little memory. Nothing is lost, "
             f"and a later run tries again. To try now: `{advice.command('retry', feed, first)}`."
         )

@@ -1,5 +1,6 @@
 """Notices a DMS `TRUNCATE`, whose only trace is that the table's files are deleted."""
 
+from lake_assets.escaping import one_line
 from lake_assets.pipeline.alerting import alert_once
 from lake_assets.pipeline.arrival import source_of
 from lake_assets.pipeline.lane import Lane
@@ -23,9 +24,9 @@ def alert_if_snapshot_vanished(lane: Lane) -> str | None:
     if lane.notes.get("missing") == occasion:
         return None
     message = (
-        f"{lane.name}: {len(gone):,} of its snapshot files, such as {gone[0].file}, have gone from "
-        "the source. DMS deletes a table's files when the table is truncated or dropped, and "
-        "their rows are still loaded here. If that is the cause, run "
+        f"{lane.name}: {len(gone):,} of its snapshot files, such as {one_line(gone[0].file)}, "
+        "have gone from the source. DMS deletes a table's files when the table is truncated or "
+        "dropped, and their rows are still loaded here. If that is the cause, run "
         f"`{lane.feed.command('unload', '--missing')}`."
     )
     alert_once(lane, "missing", "its snapshot has gone from the source", message, occasion)

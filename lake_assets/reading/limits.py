@@ -9,6 +9,12 @@ PIECE_BYTES = 16 * MEGABYTE
 SAMPLE_BYTES = MEGABYTE
 SMALL_FILE_BYTES = 4 * MEGABYTE
 """Files below this are parsed together."""
+SLOW_PIECE_BYTES = 2 * MEGABYTE
+"""Of text whose records are split one by one, which takes many times its size."""
+JSON_RECORDS = 50_000
+"""Held at once as Python objects."""
+SHEET_RUN_BYTES = 8 * MEGABYTE
+"""Of a worksheet's XML, read at once."""
 MANY_CELLS = 10_000
 """So many are quicker to judge as a whole than one by one."""
 
@@ -16,8 +22,15 @@ MAX_COLUMNS = 5000
 MAX_NAME_LENGTH = 255
 MAX_RECORD_BYTES = 64 * MEGABYTE
 MAX_NESTING = 32
-MAX_BLOCK_CELLS = 100_000_000
+MAX_RECORD_PARTS = 2_000_000
+MAX_BLOCK_CELLS = 50_000_000
+MAX_LIST_VALUES = 20_000_000
+MAX_DECODING_RATIO = 10_000
+ALWAYS_DECODED_BYTES = 1024 * MEGABYTE
 MAX_WORKBOOK_BYTES = 2048 * MEGABYTE
+MAX_WORKBOOK_CELLS = 50_000_000
+MAX_SHEET_RUN_CELLS = 10_000_000
+MAX_WORKBOOK_TEXT_BYTES = 768 * MEGABYTE
 MAX_PACKING_RATIO = 250
 ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
 
@@ -36,6 +49,30 @@ def check_cells(rows: int, columns: int) -> None:
         )
 
 
+def check_record_parts(count: int, parts: str, line: int) -> None:
+    if count > MAX_RECORD_PARTS:
+        raise Unreadable(
+            f"line {line} starts a record of more than {MAX_RECORD_PARTS:,} {parts}, "
+            "which is the limit"
+        )
+
+
+def check_list_values(values: int, packed: int) -> None:
+    if values > max(MAX_LIST_VALUES, packed * 8):
+        raise Unreadable(
+            f"the lists of one column hold more than {MAX_LIST_VALUES:,} values in a row group, at "
+            "less than a bit each, which is the limit; send it with smaller row groups"
+        )
+
+
+def check_decoded(decoded: int, size: int) -> None:
+    if decoded > max(ALWAYS_DECODED_BYTES, size * MAX_DECODING_RATIO):
+        raise Unreadable(
+            f"its values take more than 1 GB, and {MAX_DECODING_RATIO:,} times the file's size, "
+            "which is the limit; send it as smaller files"
+        )
+
+
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
         raise Unreadable(f"its values nest more than {MAX_NESTING} deep, which is the limit")
@@ -44,6 +81,30 @@ def check_nesting(depth: int) -> None:
 def check_workbook(size: int) -> None:
     if size > MAX_WORKBOOK_BYTES:
         raise Unreadable("the workbook unpacks to more than 2 GB, the limit; send it as CSV")
+
+
+def check_workbook_cells(cells: int) -> None:
+    if cells > MAX_WORKBOOK_CELLS:
+        raise Unreadable(
+            f"its sheets span more than {MAX_WORKBOOK_CELLS:,} cells, which is the limit; "
+            "clear any cell far from the table, or send it as CSV"
+        )
+
+
+def check_sheet_run(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_RUN_CELLS:
+        raise Unreadable(
+            f"a sheet spans {rows:,} rows of {columns:,} columns, nearly all of them empty, past "
+            f"the limit of {MAX_SHEET_RUN_CELLS:,} such cells; clear any cell far from the table"
+        )
+
+
+def check_workbook_text(size: int) -> None:
+    if size > MAX_WORKBOOK_TEXT_BYTES:
+        raise Unreadable(
+            f"the workbook holds more than {MAX_WORKBOOK_TEXT_BYTES >> 20} MB of text, which is "
+            "the limit; send it as CSV"
+        )
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:

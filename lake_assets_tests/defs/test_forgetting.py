@@ -5,8 +5,8 @@ import zlib
 import dagster as dg
 import pytest
 
-from lake_assets_tests.sandbox import step
 from lake_assets_tests.defs.conftest import Deployment
+from lake_assets_tests.sandbox import step
 
 SALARY = "7654321"
 FEED = "rules: 'Rules = [ Mean \"salary\" < 5 ]'\n"

@@ -151,7 +151,9 @@ def test_the_slower_of_two_writers_changes_nothing(warehouse, wire, step, mine, 
 def test_a_table_may_be_swapped_between_the_reads_of_its_mark_and_position(warehouse, wire, step):
     swaps = [step(after, [(2, "b")], replace=True, purge=True) for after in range(5, 0, -1)]
     rival = open_warehouse(wire.project)
-    wire.before = lambda sql: sql.startswith("SELECT * FROM _LAKE") and swaps and rival.load(swaps.pop())
+    wire.before = lambda sql: (
+        sql.startswith("SELECT * FROM _LAKE") and swaps and rival.load(swaps.pop())
+    )
     assert warehouse.position("orders", OWNER).number == 6
 
 
