@@ -87,7 +87,7 @@ def write_xlsx(frame: pl.DataFrame, path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Shape:
+class FeedSchema:
     work: str
     deliveries: Callable[[int], Frames] = plain
     rows: int = ROWS
@@ -98,34 +98,38 @@ class Shape:
 
 
 SHAPES = {
-    "plain": Shape("Plain CSV"),
-    "wide": Shape("500 columns", wide, ROWS * 12 // 500),
-    "long-text": Shape("1 kB of quoted text a row, with line breaks", long_text, ROWS // 10),
-    "gzip": Shape("gzip", suffix="csv.gz", write=write_gzip),
-    "jsonl": Shape("JSON Lines", suffix="jsonl", write=pl.DataFrame.write_ndjson),
-    "parquet": Shape("Parquet", suffix="parquet", write=pl.DataFrame.write_parquet),
-    "xlsx": Shape("xlsx", rows=ROWS // 4, suffix="xlsx", write=write_xlsx),
-    "semicolons": Shape(
+    "plain": FeedSchema("Plain CSV"),
+    "wide": FeedSchema("500 columns", wide, ROWS * 12 // 500),
+    "long-text": FeedSchema("1 kB of quoted text a row, with line breaks", long_text, ROWS // 10),
+    "gzip": FeedSchema("gzip", suffix="csv.gz", write=write_gzip),
+    "jsonl": FeedSchema("JSON Lines", suffix="jsonl", write=pl.DataFrame.write_ndjson),
+    "parquet": FeedSchema("Parquet", suffix="parquet", write=pl.DataFrame.write_parquet),
+    "xlsx": FeedSchema("xlsx", rows=ROWS // 4, suffix="xlsx", write=write_xlsx),
+    "semicolons": FeedSchema(
         "Semicolons and decimal commas",
         write=partial(data.write_csv, separator=";", decimal_comma=True),
         feed={"source": {"decimal": ","}},
     ),
-    "hash": Shape("`hash` masks", feed={"mask": dict.fromkeys(data.MASKS, "hash")}, table=hashed),
-    "quarantine": Shape(
+    "hash": FeedSchema(
+        "`hash` masks", feed={"mask": dict.fromkeys(data.MASKS, "hash")}, table=hashed
+    ),
+    "quarantine": FeedSchema(
         "1% quarantined",
         some_bad,
         feed={"on_failure": "quarantine"},
         table=lambda frames: all_rows(frames).filter(pl.col("amount") > 0),
     ),
-    "string-keys": Shape("String keys, in no order", string_keys),
-    "composite-keys": Shape("A key of three columns", feed={"key": ["country", "sku", "order_id"]}),
-    "scd2": Shape(
+    "string-keys": FeedSchema("String keys, in no order", string_keys),
+    "composite-keys": FeedSchema(
+        "A key of three columns", feed={"key": ["country", "sku", "order_id"]}
+    ),
+    "scd2": FeedSchema(
         "SCD type 2: a file, then changes to a quarter of it",
         then_changes,
         feed={"history": True},
         table=newest,
     ),
-    "cdc": Shape(
+    "cdc": FeedSchema(
         "`cdc`: inserts, then updates and deletes of a quarter",
         then_operations,
         feed={"load": "cdc"},

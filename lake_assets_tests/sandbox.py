@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 from lake_assets.cli import main
 from lake_assets.config.loading import Project
-from lake_assets.pipeline.decide import carry_out
-from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.review.decisions import commit_decision
 from lake_assets.pipeline.run import run_feed
 from lake_assets.pipeline.steps import run_step
 from lake_assets.services.connect import Services
@@ -24,9 +24,9 @@ from lake_assets.services.connect import Services
 _ticks = itertools.count()
 
 
-def step(lane, name):
+def step(ctx, name):
     """One step of a run, which raises its failure."""
-    if failure := run_step(lane, name).failure:
+    if failure := run_step(ctx, name).failure:
         raise failure
 
 
@@ -56,9 +56,9 @@ class Sandbox:
     def services(self):
         return Services(Project(self.root))
 
-    def lane(self, name):
+    def context(self, name):
         services = self.services()
-        return Lane(services.project.feed(name), services)
+        return FeedContext(services.project.feed(name), services)
 
     def lake(self, *arguments, code=0, input=None):
         """The `lake` command, in this process."""
@@ -80,15 +80,15 @@ class Sandbox:
 
     def catch_up(self, name):
         """One feed's part of `lake run`. It raises a failure, and gives the deliveries by name."""
-        lane = self.lane(name)
-        for error in run_feed(lane)[1]:
+        ctx = self.context(name)
+        for error in run_feed(ctx)[1]:
             if error.exit_code > 1:
                 raise error
-        return {delivery.file: delivery for delivery in lane.state.deliveries.values()}
+        return {delivery.file: delivery for delivery in ctx.state.deliveries.values()}
 
     def decide(self, name, propose, *arguments):
-        lane = self.lane(name)
-        carry_out(lane, propose(lane, *arguments), "tester", None)
+        ctx = self.context(name)
+        commit_decision(ctx, propose(ctx, *arguments), "tester", None)
         return self.catch_up(name)
 
     def states(self, name):

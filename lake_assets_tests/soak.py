@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from lake_assets.offline import OFFLINE_ENVIRONMENT
-from lake_assets_tests.pipeline.ordeal import kill_repeatedly
+from lake_assets_tests.pipeline.interruptions import kill_repeatedly
 from lake_assets_tests.sandbox import Sandbox
 
 KILLS_PER_PROJECT = 25

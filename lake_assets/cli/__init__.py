@@ -13,8 +13,8 @@ from lake_assets.errors import LakeError, did_you_mean
 from lake_assets.escaping import printable
 
 _MODULES = {
-    "init": "start",
-    "demo": "start",
+    "init": "init",
+    "demo": "init",
     "add": "add",
     "run": "run",
     "dev": "dev",
@@ -31,10 +31,10 @@ _MODULES = {
     "check": "check",
     "query": "query",
     "schema": "schema",
-    "catalog": "cloud",
-    "watch": "cloud",
-    "setup": "cloud",
-    "doctor": "cloud",
+    "catalog": "admin",
+    "watch": "admin",
+    "setup": "admin",
+    "doctor": "admin",
     "maintain": "run",
 }
 
@@ -46,7 +46,9 @@ class Lake(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command = getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        command = getattr(
+            importlib.import_module(f"{__name__}.commands.{_MODULES[cmd_name]}"), cmd_name
+        )
         if cmd_name != "add":  # its feed is a new one
             complete_feed_names(command)
         return command

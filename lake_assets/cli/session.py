@@ -17,7 +17,7 @@ from lake_assets.escaping import one_line, printable
 
 if TYPE_CHECKING:
     from lake_assets.config.loading import Project
-    from lake_assets.pipeline.lane import Lane
+    from lake_assets.pipeline.context import FeedContext
     from lake_assets.services.connect import Services
 
 _COLOURS = {"loaded": "green", "held": "red", "pending": "yellow", "PASS": "green", "FAIL": "red"}
@@ -49,10 +49,10 @@ class Session:
 
         return Services(self.project)
 
-    def lane(self, feed: str) -> "Lane":
-        from lake_assets.pipeline.lane import Lane
+    def feed_context(self, feed: str) -> "FeedContext":
+        from lake_assets.pipeline.context import FeedContext
 
-        return Lane(self.project.feed(feed), self.services)
+        return FeedContext(self.project.feed(feed), self.services)
 
     def emit(self, document: object) -> None:
         """With `--json`, the one thing on standard output."""

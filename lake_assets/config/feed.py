@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -19,10 +19,15 @@ from lake_assets.config.base import (
 from lake_assets.config.cron import is_cron
 from lake_assets.config.project import Engine, Location
 from lake_assets.config.read_options import ReadOptions, Regex
+from lake_assets.load_modes import LOAD_MODES, LoadMode
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import canonical
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
+if TYPE_CHECKING:
+    LoadModeName = str
+else:
+    LoadModeName = Literal[tuple(LOAD_MODES)]
 _SPAN = re.compile(r"([1-9]\d*) *(minute|hour|day|week)s?")
 
 
@@ -118,7 +123,7 @@ class FeedSettings(Settings):
     """New columns, in Spark SQL, computed before the rules."""
     where: str | None = None
     """A Spark SQL filter. Rows left out are counted."""
-    load: Literal["append", "replace", "upsert", "cdc"] = "append"
+    load: LoadModeName = "append"
     """How a delivery changes the table."""
     key: ColumnNames = ()
     """The columns that identify a row, for `upsert` and `cdc`."""
@@ -152,17 +157,13 @@ class FeedSettings(Settings):
     """By default the project's."""
 
     @property
-    def keyed(self) -> bool:
-        return self.load in ("upsert", "cdc")
+    def mode(self) -> LoadMode:
+        return LOAD_MODES[self.load]
 
     @property
     def row_key(self) -> tuple[str, ...]:
         """`key`, where it takes effect."""
-        return self.key if self.keyed else ()
-
-    @property
-    def ordered(self) -> bool:
-        return self.load != "append"
+        return self.key if self.mode.keyed else ()
 
     @property
     def masks(self) -> dict[str, Mask]:
@@ -191,27 +192,29 @@ class FeedSettings(Settings):
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
-        if self.keyed and not self.key:
+        names = [name for name, mode in reversed(LOAD_MODES.items()) if mode.keyed]
+        keyed = " or ".join(f"`load: {name}`" for name in names)
+        if self.mode.keyed and not self.key:
             raise Mistake(f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load")
         for setting in ("order_by", "history"):
-            if getattr(self, setting) and not self.keyed:
-                raise Mistake("this needs `load: upsert` or `load: cdc`", setting)
-        if self.key and not self.keyed and "load" not in self.model_fields_set:
-            raise Mistake("a key needs `load: upsert` or `load: cdc` to take effect", "key")
-        if self.source.unchanged and not self.keyed:
-            raise Mistake("this needs `load: upsert` or `load: cdc`", "source", "unchanged")
+            if getattr(self, setting) and not self.mode.keyed:
+                raise Mistake(f"this needs {keyed}", setting)
+        if self.key and not self.mode.keyed and "load" not in self.model_fields_set:
+            raise Mistake(f"a key needs {keyed} to take effect", "key")
+        if self.source.unchanged and not self.mode.keyed:
+            raise Mistake(f"this needs {keyed}", "source", "unchanged")
         if self.source.unchanged and self.derive:
             raise Mistake("cannot be computed from values that `source.unchanged` omits", "derive")
-        if self.source.full_load and self.load != "cdc":
+        if self.source.full_load and not self.mode.has_operations:
             raise Mistake("this needs `load: cdc`", "source", "full_load")
         if self.source.header is False and not self.columns:
             raise Mistake("files with no header need `columns`, in order", "source", "header")
-        if self.warehouse.via == "snowpipe" and self.ordered:
+        if self.warehouse.via == "snowpipe" and self.mode.ordered:
             raise Mistake("Snowpipe can only append; use `via: copy`", "warehouse", "via")
         for column, mask in self.masks.items():
             if column in self.key and mask != "hash":
                 raise Mistake("a key allows only `hash` or `keep`", "mask", column)
-            if column == self.order_by or (column == OP and self.load == "cdc"):
+            if column == self.order_by or (column == OP and self.mode.has_operations):
                 raise Mistake("this column orders the changes, so it must stay", "mask", column)
             if column in self.partition_by and mask == "drop":
                 raise Mistake("a partition column cannot be dropped", "mask", column)

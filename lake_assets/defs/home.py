@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from lake_assets.config.loading import Project
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.records import digest
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import digest
+from lake_assets.pipeline.context import FeedContext
 from lake_assets.services.disk import disk_errors
 
 SETTINGS = """\
@@ -38,10 +39,7 @@ def dagster_home(project: Project) -> Path:
     return home
 
 
-def erasure_note(home: str) -> str:
-    """Names the note of the last change of mask that this home's history was erased for."""
-    return f"dagster.{digest(home)}"
-
-
-def remembers_old_values(lane: Lane, home: str) -> bool:
-    return int(lane.notes.get(erasure_note(home), 0)) < lane.state.purged_at
+def needs_purge(ctx: FeedContext, home: str) -> bool:
+    """Whether a mask has changed since this Dagster home's history was last purged."""
+    purged = ctx.checkpoints[checkpoints.dagster_purged(digest(home))]
+    return purged < ctx.state.purged_at

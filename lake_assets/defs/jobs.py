@@ -6,16 +6,16 @@ from dataclasses import asdict
 import dagster as dg
 from pydantic import Field
 
+from lake_assets.admin.maintain import maintain, sweep_unfinished
 from lake_assets.defs.events import known_failures
-from lake_assets.defs.forgetting import forget_runs
+from lake_assets.defs.purge import purge_runs
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import ConfigError, DataError, LakeError
-from lake_assets.pipeline import decide
-from lake_assets.pipeline.failures import without_data_in_errors
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.maintain import maintain, sweep_unfinished
-from lake_assets.pipeline.positions import check_positions
-from lake_assets.pipeline.records import Delivery
+from lake_assets.ledger.entries import Delivery
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.failures import redacted_errors
+from lake_assets.pipeline.publish.positions import check_positions
+from lake_assets.pipeline.review import decisions
 from lake_assets.views.links import DECISION_OPS, as_shown, id_ranges
 
 
@@ -40,21 +40,21 @@ def _decide(
     context: dg.OpExecutionContext,
     config: RetryConfig,
     lake: LakeResource,
-    propose: Callable[[Lane], decide.Proposal],
+    propose: Callable[[FeedContext], decisions.Proposal],
 ) -> None:
-    with known_failures(), without_data_in_errors(lane := lake.lane(config.feed)):
-        check_positions(lane)
-        proposal = propose(lane)
+    with known_failures(), redacted_errors(ctx := lake.feed_context(config.feed)):
+        check_positions(ctx)
+        proposal = propose(ctx)
         context.log.info("\n".join([*proposal.lines, *proposal.afterword]) or "Nothing is held.")
         if proposal.entry.deliveries:
             by = context.run.tags.get("user", f"Dagster run {context.run.run_id[:8]}")
-            decide.carry_out(lane, proposal, by, config.reason or None)
+            decisions.commit_decision(ctx, proposal, by, config.reason or None)
 
 
-def _chosen(lane: Lane, config: ApproveConfig) -> list[Delivery]:
+def _chosen(ctx: FeedContext, config: ApproveConfig) -> list[Delivery]:
     if config.file and config.ids:
         raise ConfigError("Give `file` or `ids`, not both.")
-    held = decide.find(lane, config.file or None, "held")
+    held = decisions.find(ctx, config.file or None, "held")
     if config.ids:
         ranges = id_ranges(config.ids)
         if not (held := [d for d in held if any(d.id in ids for ids in ranges)]):
@@ -66,14 +66,14 @@ def _chosen(lane: Lane, config: ApproveConfig) -> list[Delivery]:
 def approve_delivery(
     context: dg.OpExecutionContext, config: ApproveConfig, lake: LakeResource
 ) -> None:
-    def propose(lane: Lane) -> decide.Proposal:
-        held = _chosen(lane, config)
-        if config.shown and any(config.shown != as_shown(lane.fingerprint, d) for d in held):
+    def propose(ctx: FeedContext) -> decisions.Proposal:
+        held = _chosen(ctx, config)
+        if config.shown and any(config.shown != as_shown(ctx.fingerprint, d) for d in held):
             raise DataError(
-                f"{lane.feed.label} or the reasons have changed since that link was made, so "
+                f"{ctx.feed.label} or the reasons have changed since that link was made, so "
                 "nothing was approved. Follow the check's Retry link, then look at it again."
             )
-        return decide.propose_approval_of(lane, held, config.rename)
+        return decisions.propose_approval_of(ctx, held, config.rename)
 
     _decide(context, config, lake, propose)
 
@@ -82,12 +82,17 @@ def approve_delivery(
 def reject_delivery(
     context: dg.OpExecutionContext, config: RejectConfig, lake: LakeResource
 ) -> None:
-    _decide(context, config, lake, lambda lane: decide.propose_rejection(lane, config.file or None))
+    _decide(
+        context,
+        config,
+        lake,
+        lambda ctx: decisions.propose_rejection(ctx, config.file or None),
+    )
 
 
 @dg.op(name=DECISION_OPS["retry"])
 def retry_feed(context: dg.OpExecutionContext, config: RetryConfig, lake: LakeResource) -> None:
-    _decide(context, config, lake, decide.propose_retry)
+    _decide(context, config, lake, decisions.propose_retry)
 
 
 @dg.op
@@ -95,10 +100,12 @@ def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     services, faults = lake.services(), []
     for feed in services.project.feeds()[0]:
         try:
-            forget_runs(
-                context.instance, lane := Lane(feed, services), context.instance.root_directory
+            purge_runs(
+                context.instance,
+                ctx := FeedContext(feed, services),
+                context.instance.root_directory,
             )
-            report = maintain(lane)
+            report = maintain(ctx)
             context.log.info(f"{feed.name}: {asdict(report)}")
             faults += report.faults
         except LakeError as error:

@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr
 from lake_assets.config.loading import Project
 from lake_assets.defs.connectors import through_resources
 from lake_assets.engines.spark.session import stop_session
-from lake_assets.pipeline.lane import Lane
+from lake_assets.pipeline.context import FeedContext
 from lake_assets.services.alerts import Alert
 from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
@@ -26,24 +26,24 @@ class LakeResource(dg.ConfigurableResource):
 
     project_dir: str = Field(description="The folder that holds `feeds/`.")
     env: str | None = Field(None, description="Reads `lake.<env>.yaml` in place of `lake.yaml`.")
-    _lanes: dict[str, Lane] = PrivateAttr(default_factory=dict)
+    _contexts: dict[str, FeedContext] = PrivateAttr(default_factory=dict)
 
     def services(self) -> Services:
         """Reads the project again, so that an edited feed file needs no reload."""
         project = Project(self.project_dir, self.env)
         return Services(project, through_resources(project))
 
-    def lane(self, feed: str) -> Lane:
+    def feed_context(self, feed: str) -> FeedContext:
         """Kept for the length of a run, so that its steps read the ledger once."""
-        if feed not in self._lanes:
+        if feed not in self._contexts:
             services = (
-                next((lane.services for lane in self._lanes.values()), None) or self.services()
+                next((ctx.services for ctx in self._contexts.values()), None) or self.services()
             )
-            self._lanes[feed] = Lane(services.project.feed(feed), services)
-        return self._lanes[feed]
+            self._contexts[feed] = FeedContext(services.project.feed(feed), services)
+        return self._contexts[feed]
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
-        self._lanes = {}
+        self._contexts = {}
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         stop_session()

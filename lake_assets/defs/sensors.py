@@ -12,19 +12,20 @@ from lake_assets.defs.events import known_failures
 from lake_assets.defs.keys import FEED_TAG, job_name, op_name
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import LakeError
-from lake_assets.pipeline.alerting import alert_failure
-from lake_assets.pipeline.arrival import finished, unseen
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import digest
+from lake_assets.ledger.lease import LEASE_SECONDS, is_held
 from lake_assets.pipeline.backlog import has_work
-from lake_assets.pipeline.freshness import alert_if_late
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.lease import LEASE_SECONDS, is_leased
-from lake_assets.pipeline.polling import Bookmark, glance, poll
-from lake_assets.pipeline.positions import check_positions
-from lake_assets.pipeline.records import digest
-from lake_assets.pipeline.vanished import alert_if_snapshot_vanished
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.freshness import alert_if_late
+from lake_assets.pipeline.discover.listing import finished, unseen
+from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
+from lake_assets.pipeline.discover.polling import Bookmark, peek, poll
+from lake_assets.pipeline.notify.alerts import alert_failure
+from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.views.outline import upstream_feeds
 
-SETTLE_SECONDS = 2
+MIN_AGE_SECONDS = 2
 TICKS_PER_SECOND = 12
 """Of all feeds together. Even an idle tick costs the daemon some tens of milliseconds."""
 FIRST_RETRY_SECONDS = 30
@@ -68,14 +69,14 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = Cursor(**json.loads(context.cursor or "{}"))
         with known_failures():
-            lane = _fresh_lane(lake, feed.name)
+            ctx = _fresh_context(lake, feed.name)
             try:
-                idle = _why_not(context, lane, cursor)
+                idle = _why_not(context, ctx, cursor)
             except LakeError as error:  # no run will start, so nothing else would tell
-                alert_failure(lane, "run_failed", str(error))
+                alert_failure(ctx, "run_failed", str(error))
                 raise
         config = {
-            "ops": {op_name("ingest", feed.name): {"config": {"settle_seconds": SETTLE_SECONDS}}}
+            "ops": {op_name("ingest", feed.name): {"config": {"min_age_seconds": MIN_AGE_SECONDS}}}
         }
         requests = [] if idle else [dg.RunRequest(run_config=config)]
         return dg.SensorResult(requests, skip_reason=idle, cursor=json.dumps(asdict(cursor)))
@@ -83,32 +84,32 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
     return sensor
 
 
-def _fresh_lane(lake: LakeResource, name: str) -> Lane:
+def _fresh_context(lake: LakeResource, name: str) -> FeedContext:
     services = lake.services()
-    return Lane(services.project.feed(name), services)
+    return FeedContext(services.project.feed(name), services)
 
 
-def _why_not(context: dg.SensorEvaluationContext, lane: Lane, cursor: Cursor) -> str | None:
+def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Cursor) -> str | None:
     bookmark = Bookmark(**cursor.bookmark)
-    arrivals = poll(lane, bookmark, SETTLE_SECONDS)
+    arrivals = poll(ctx, bookmark, MIN_AGE_SECONDS)
     cursor.bookmark = asdict(bookmark)
-    new = finished(lane, unseen(lane, arrivals), SETTLE_SECONDS)
+    new = finished(ctx, unseen(ctx, arrivals), MIN_AGE_SECONDS)
     if time.time() > cursor.positions_checked_at + POSITIONS_SECONDS:
         # Asking Snowflake would keep a paid warehouse awake, so only runs do that.
-        check_positions(lane, lane.services.project.settings.warehouse.type == "duckdb")
-        alert_if_snapshot_vanished(lane)
+        check_positions(ctx, ctx.services.project.settings.warehouse.type == "duckdb")
+        alert_if_snapshot_vanished(ctx)
         cursor.positions_checked_at = time.time()
-    if not (bookmark.partway or new or unseen(lane, arrivals)):
-        alert_if_late(lane)
-    if not has_work(lane, arrivals, SETTLE_SECONDS):
+    if not (bookmark.partway or new or unseen(ctx, arrivals)):
+        alert_if_late(ctx)
+    if not has_work(ctx, arrivals, MIN_AGE_SECONDS):
         cursor.work = ""
         return "Nothing is waiting."
-    if _is_running(context.instance, lane, cursor):
+    if _is_running(context.instance, ctx, cursor):
         return "A run is under way."
-    work = digest(lane.state.head, lane.fingerprint, new[:100], len(new))
+    work = digest(ctx.state.head, ctx.fingerprint, new[:100], len(new))
     if work == cursor.work and time.time() < cursor.not_before:
         return "The last run left work undone; waiting before trying again."
-    if first := _reference_behind(lane):
+    if first := _reference_behind(ctx):
         cursor.waiting_since = cursor.waiting_since or time.time()
         if time.time() - cursor.waiting_since < LONGEST_WAIT_FOR_REFERENCE:
             return f"Waiting for {first}, which its rules read."
@@ -119,22 +120,22 @@ def _why_not(context: dg.SensorEvaluationContext, lane: Lane, cursor: Cursor) ->
     return None
 
 
-def _reference_behind(lane: Lane) -> str | None:
-    for feed in upstream_feeds(lane.services.project, lane.feed):
-        other = Lane(feed, lane.services)
+def _reference_behind(ctx: FeedContext) -> str | None:
+    for feed in upstream_feeds(ctx.services.project, ctx.feed):
+        other = FeedContext(feed, ctx.services)
         with suppress(LakeError):  # its own sensor reports that
-            if has_work(other, glance(other)):
+            if has_work(other, peek(other)):
                 return feed.name
     return None
 
 
-def _is_running(instance: dg.DagsterInstance, lane: Lane, cursor: Cursor) -> bool:
+def _is_running(instance: dg.DagsterInstance, ctx: FeedContext, cursor: Cursor) -> bool:
     """Goes by the lease, since Dagster shows a run whose machine died as started for ever.
 
     A run that is starting, or between two steps, has as long as a lease lasts to take it.
     """
-    now, leased = time.time(), is_leased(lane)
-    runs = instance.get_runs(dg.RunsFilter(job_name=job_name(lane.name), statuses=_UNFINISHED))
+    now, leased = time.time(), is_held(ctx.checkpoints[checkpoints.LEASE])
+    runs = instance.get_runs(dg.RunsFilter(job_name=job_name(ctx.name), statuses=_UNFINISHED))
     seen, cursor.unleased_since = cursor.unleased_since, {}
     for run in runs:
         since = seen.get(run.run_id, now)
@@ -168,4 +169,4 @@ def lake_crashed_runs(context: dg.RunFailureSensorContext, lake: LakeResource) -
     name = context.dagster_run.tags.get(FEED_TAG)
     if name and not context.get_step_failure_events():
         cause = f"Run {context.dagster_run.run_id} ended without finishing its steps."
-        alert_failure(_fresh_lane(lake, name), "run_failed", cause)
+        alert_failure(_fresh_context(lake, name), "run_failed", cause)

@@ -4,11 +4,11 @@ import re
 
 import dagster as dg
 
+from lake_assets.admin.watch import watch_table
 from lake_assets.config.loading import Project
 from lake_assets.config.project import Watch
 from lake_assets.defs.resources import LakeResource
 from lake_assets.errors import LakeError
-from lake_assets.pipeline.watch import watch_table
 
 
 def watch_definitions(project: Project) -> dg.Definitions:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import polars as pl
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.engines.block_types import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
 from lake_assets.engines.parquet import rows_by_delivery
-from lake_assets.engines.records import EXAMPLES, OFFSET, Notes, Outcome, Part, Recipe
 from lake_assets.engines.strays import hide_cells, numbers_are_in_place
 from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
@@ -41,7 +41,7 @@ class BlockPass:
         self.ignored = {name for name in read_as if recipe.ignore_added and name not in known}
         self.omitted = omitted_by_bare_deletes(settings, recipe.expectation, read_as)
         self.columns = {**read_as, **self.omitted} | (
-            {OP: "string"} if settings.load == "cdc" else {}
+            {OP: "string"} if settings.mode.has_operations else {}
         )
         self.first_column = next(iter(read_as), None)
         self.error: str | None = None
@@ -125,7 +125,7 @@ class BlockPass:
         return Outcome(notes, partial, part)
 
     def _read_operations(self, block: pl.DataFrame) -> pl.DataFrame:
-        if self.recipe.settings.load != "cdc":
+        if not self.recipe.settings.mode.has_operations:
             return block
         if OP not in block.columns:
             return block.with_columns(pl.lit("I").alias(OP))
@@ -136,7 +136,7 @@ class BlockPass:
         return _refuse(block, unknown, "op is not I, U or D")
 
     def _is_delete(self) -> pl.Expr:
-        if self.recipe.settings.load != "cdc":
+        if not self.recipe.settings.mode.has_operations:
             return pl.lit(False)
         return pl.col(OP).eq_missing("D")
 
@@ -304,7 +304,7 @@ def omitted_by_bare_deletes(
     settings: FeedSettings, expectation: Expectation, read_as: Mapping[str, str]
 ) -> dict[str, str]:
     """A JSON file of nothing but deletes names no other columns, and has dropped none."""
-    bare = settings.load == "cdc" and {OP, *settings.key} <= read_as.keys() <= {
+    bare = settings.mode.has_operations and {OP, *settings.key} <= read_as.keys() <= {
         OP,
         *settings.key,
         settings.order_by,

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from lake_assets.engines.block import BlockPass
-from lake_assets.engines.records import Notes, Outcome, Part, Recipe
+from lake_assets.engines.block_types import Notes, Outcome, Part, Recipe
 from lake_assets.quality.plan import Measured, Reference
 from lake_assets.quality.runner import Runner
 from lake_assets.reading.model import Input, Reading

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from lake_assets.engines.block import Passes
+from lake_assets.engines.block_types import Recipe
 from lake_assets.engines.engine import Examination, Findings, Item, Result
-from lake_assets.engines.records import Recipe
 from lake_assets.quality.plan import Reference
 from lake_assets.reading.lane import WORKERS
 from lake_assets.reading.model import Input

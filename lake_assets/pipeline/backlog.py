@@ -2,41 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 
-from lake_assets.pipeline.announce import has_news
-from lake_assets.pipeline.archive import archive_is_behind
-from lake_assets.pipeline.arrival import Arrival, finished, unseen
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.lease import was_left_leased
-from lake_assets.pipeline.meaning import unrecorded_meaning
-from lake_assets.pipeline.standing import queue
-from lake_assets.pipeline.tables import tables_are_behind
+from lake_assets.ledger import checkpoints
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.archive import archive_is_behind
+from lake_assets.pipeline.discover.listing import Arrival, finished, unseen
+from lake_assets.pipeline.notify.followers import has_notifications
+from lake_assets.pipeline.publish.tables import tables_are_behind
+from lake_assets.pipeline.validate.breaking_changes import unrecorded_settings
+from lake_assets.pipeline.validate.sequencing import queue
 
 
-def has_work(lane: Lane, arrivals: Sequence[Arrival], settle: float = 0) -> bool:
+def has_work(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> bool:
     return bool(
-        finished(lane, unseen(lane, arrivals), settle)
-        or queue(lane.settings, lane.state)
-        or "reading" in lane.notes
-        or lane.is_behind("files")
-        or unrecorded_meaning(lane)
-        or has_news(lane)
-        or archive_is_behind(lane, arrivals)
-        or tables_are_behind(lane)
+        finished(ctx, unseen(ctx, arrivals), min_age)
+        or queue(ctx.settings, ctx.state)
+        or ctx.checkpoints[checkpoints.BEING_READ]
+        or ctx.is_behind(checkpoints.FILES_PLACED)
+        or unrecorded_settings(ctx)
+        or has_notifications(ctx)
+        or archive_is_behind(ctx, arrivals)
+        or tables_are_behind(ctx)
     )
 
 
-def in_run_order(lanes: Sequence[Lane]) -> Iterator[Lane]:
+def in_run_order(contexts: Sequence[FeedContext]) -> Iterator[FeedContext]:
     """Yields each feed after those that its rules read, unless they read it too.
 
     One that has killed a run, or that another run has, goes as late as it can.
     """
-    left = sorted(lanes, key=lambda lane: was_left_leased(lane) or "crashed" in lane.notes)
+    left = sorted(contexts, key=_may_block)
     while left:
-        names = {lane.name for lane in left}
+        names = {ctx.name for ctx in left}
         free = (
-            lane
-            for lane in left
-            if names.intersection(lane.settings.references.values()) <= {lane.name}
+            ctx
+            for ctx in left
+            if names.intersection(ctx.settings.references.values()) <= {ctx.name}
         )
-        left.remove(lane := next(free, left[0]))
-        yield lane
+        left.remove(ctx := next(free, left[0]))
+        yield ctx
+
+
+def _may_block(ctx: FeedContext) -> bool:
+    return bool(ctx.checkpoints[checkpoints.LEASE] or ctx.checkpoints[checkpoints.CRASHES])

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.records import Delivery
+from lake_assets.ledger.entries import Delivery
+from lake_assets.pipeline.context import FeedContext
 from lake_assets.schema.drift import Change, diff
 
 RECENT = 60
@@ -62,27 +62,29 @@ class FeedFacts:
         ]
 
 
-def feed_facts(lane: Lane) -> FeedFacts:
-    everything, loaded = list(lane.state.deliveries.values()), lane.state.having("loaded")
+def feed_facts(ctx: FeedContext) -> FeedFacts:
+    everything, loaded = list(ctx.state.deliveries.values()), ctx.state.having("loaded")
     recent = everything[-RECENT:]
-    judged = [delivery for delivery in everything if delivery.judged or delivery.rows][-RECENT:]
+    judged = [delivery for delivery in everything if delivery.results_entry or delivery.rows][
+        -RECENT:
+    ]
     return FeedFacts(
-        name=lane.name,
-        description=lane.settings.description,
+        name=ctx.name,
+        description=ctx.settings.description,
         states=Counter(delivery.state for delivery in everything),
         rows_loaded=sum(delivery.loaded for delivery in loaded),
         rows_quarantined=sum(delivery.quarantined for delivery in loaded),
         deliveries=[d for d in everything[:-RECENT] if d.state == "held"] + recent,
         trend=judged,
-        rules=_rule_trends(lane, judged),
-        versions=_versions(lane),
-        columns={column.name: column.type for column in lane.state.shape.agreed},
-        masked=set(lane.settings.masks),
+        rules=_rule_trends(ctx, judged),
+        versions=_versions(ctx),
+        columns={column.name: column.type for column in ctx.state.schema.agreed},
+        masked=set(ctx.settings.masks),
     )
 
 
-def _rule_trends(lane: Lane, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
-    results = lane.log.results_of(deliveries)
+def _rule_trends(ctx: FeedContext, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
+    results = ctx.log.results_of(deliveries)
     trends: dict[str, RuleTrend] = {}
     for delivery in deliveries:
         for record in results[delivery.id]:
@@ -94,11 +96,11 @@ def _rule_trends(lane: Lane, deliveries: Sequence[Delivery]) -> list[RuleTrend]:
     return list(trends.values())
 
 
-def _versions(lane: Lane) -> list[SchemaVersion]:
-    database = lane.services.project.settings.catalog.raw_database
+def _versions(ctx: FeedContext) -> list[SchemaVersion]:
+    database = ctx.services.project.settings.catalog.raw_database
     versions = []
     before: Mapping[str, str] | None = None
-    for version in lane.services.catalog.versions(database, lane.name):
+    for version in ctx.services.catalog.versions(database, ctx.name):
         columns = version.table.columns
         changes = [] if before is None else diff(before, columns)
         if before is None or changes:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lake_assets.pipeline.advice import explain
+from lake_assets.pipeline.review.advice import explain
 from lake_assets.report.facts import FeedFacts, Verdict
 
 

@@ -17,8 +17,8 @@ from lake_assets.services.alerts.routing import Route, Router
 from lake_assets.services.aws.clients import Aws, ClientFactory
 from lake_assets.services.catalog import Catalog
 from lake_assets.services.catalog.sqlite import SqliteCatalog
-from lake_assets.services.ledger import Ledger
-from lake_assets.services.ledger.sqlite import SqliteLedger
+from lake_assets.services.ledger_db import Ledger
+from lake_assets.services.ledger_db.sqlite import SqliteLedger
 from lake_assets.services.metrics import Metrics, NoMetrics
 from lake_assets.services.storage import Store
 from lake_assets.services.storage.local import LocalStore
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from lake_assets.services.warehouse import Warehouse
 
 OWNER_MARKER = "_ledger.json"
-_PROJECT_NOTES = "#project"
+_PROJECT = "#project"
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Services:
     @cached_property
     def ledger(self) -> Ledger:
         if (table := self.project.settings.ledger.table) is not None:
-            from lake_assets.services.ledger.dynamodb import DynamoLedger
+            from lake_assets.services.ledger_db.dynamodb import DynamoLedger
 
             return DynamoLedger(self.aws, table)
         return SqliteLedger(self.project.local_folder / "ledger.sqlite")
@@ -147,7 +147,7 @@ class Services:
         if not (self.owns_storage() or self.storage.create(OWNER_MARKER, self._owner_marker())):
             self.owns_storage()  # another ledger may have come first
         if not self._storage_in_use():
-            self.ledger.set_notes(_PROJECT_NOTES, {"storage": self.storage.url()})
+            self.ledger.save_checkpoints(_PROJECT, {"storage": self.storage.url()})
         self._claimed = True
 
     def owns_storage(self) -> bool:
@@ -200,7 +200,7 @@ class Services:
         self.storage.write(OWNER_MARKER, self._owner_marker())
 
     def _storage_in_use(self) -> str | None:
-        return self.ledger.notes(_PROJECT_NOTES).get("storage")
+        return self.ledger.checkpoints(_PROJECT).get("storage")
 
     def _owner_marker(self) -> bytes:
         return json.dumps({"ledger": self.ledger.identity(), "kept_in": str(self.ledger)}).encode()

@@ -9,8 +9,8 @@ import yaml
 
 from lake_assets.config.loading import Feed
 from lake_assets.errors import ConfigError
-from lake_assets.pipeline import advice
-from lake_assets.pipeline.records import Delivery, digest
+from lake_assets.ledger.entries import Delivery, digest
+from lake_assets.pipeline.review import advice
 from lake_assets.schema.drift import suggest_renames
 
 DECISION_OPS = {"approve": "approve_delivery", "reject": "reject_delivery", "retry": "retry_feed"}
@@ -32,9 +32,9 @@ def group_links(feed: Feed, alike: Sequence[Delivery]) -> list[str]:
     return _approval_links(f"Approve all {len(alike):,}", alike[0], target)
 
 
-def as_shown(feed_file: str, delivery: Delivery) -> str:
+def as_shown(fingerprint: str, delivery: Delivery) -> str:
     """Ties an approval to the feed file and the reasons that the person saw."""
-    return digest(feed_file, advice.explain(delivery))
+    return digest(fingerprint, advice.explain(delivery))
 
 
 def id_ranges(text: str) -> list[range]:
@@ -55,7 +55,7 @@ def _as_ranges(ids: Sequence[int]) -> str:
 
 
 def _approval_links(text: str, delivery: Delivery, target: dict[str, str]) -> list[str]:
-    config = target | {"shown": as_shown(delivery.feed_file, delivery)}
+    config = target | {"shown": as_shown(delivery.fingerprint, delivery)}
     links = []
     if renames := suggest_renames(delivery.changes):
         links.append(_link(f"{text} as a rename", "approve", **config, rename=renames))

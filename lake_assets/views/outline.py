@@ -59,7 +59,9 @@ def _gate_checks(feed: Feed) -> list[Check]:
 
 
 def _table_checks(feed: Feed) -> list[Check]:
-    keyed = [Check("unique_key", "The table has one row a key.")] if feed.settings.keyed else []
+    keyed = (
+        [Check("unique_key", "The table has one row a key.")] if feed.settings.mode.keyed else []
+    )
     return [Check("row_count", "The table holds what the ledger says was loaded."), *keyed]
 
 

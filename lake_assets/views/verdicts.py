@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lake_assets.config.loading import Feed
-from lake_assets.pipeline import advice
-from lake_assets.pipeline.lane import Lane
-from lake_assets.pipeline.records import Delivery, Reason
+from lake_assets.ledger.entries import Delivery, Reason
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.review import advice
 from lake_assets.views import text
 from lake_assets.views.links import as_shown, decision_links, group_links
 from lake_assets.views.outline import GATES
@@ -17,9 +17,9 @@ FAULTS_LISTED = 50
 Faults = Sequence[tuple[Delivery, str]]
 
 
-def gate_verdicts(lane: Lane, judged: Sequence[Delivery], blocks: bool) -> Iterator[Verdict]:
+def gate_verdicts(ctx: FeedContext, judged: Sequence[Delivery], blocks: bool) -> Iterator[Verdict]:
     """About what this run judged or, if that is nothing, about what is still held."""
-    held = lane.state.having("held")
+    held = ctx.state.having("held")
     subjects = judged or held
 
     def verdict(name: str, faults: Faults, warning: bool, metadata: Metadata) -> Verdict:
@@ -27,13 +27,13 @@ def gate_verdicts(lane: Lane, judged: Sequence[Delivery], blocks: bool) -> Itera
             return Verdict("crawled", name, True, None, warning, metadata)
         rows = [(f"#{d.id}", d.file, d.state, why) for d, why in faults[:FAULTS_LISTED]]
         metadata |= {"why": text.table(("id", "file", "state", "why"), rows)}
-        return Verdict("crawled", name, False, _description(lane.feed, faults), warning, metadata)
+        return Verdict("crawled", name, False, _description(ctx.feed, faults), warning, metadata)
 
     for name, (kind, _) in GATES.items():
         faults = [(d, r.message) for d in subjects for r in _holding(d) if r.kind == kind]
         yield verdict(name, faults, not blocks, {})
-    records = _records_by_rule(lane, subjects)
-    for rule in lane.feed.ruleset.rules if lane.feed.ruleset else ():
+    records = _records_by_rule(ctx, subjects)
+    for rule in ctx.feed.ruleset.rules if ctx.feed.ruleset else ():
         own = records.get(rule.text, [])
         faults = [
             (d, record["failureReason"]) for d, record in own if record["outcome"] != "Passed"
@@ -51,9 +51,9 @@ def _holding(delivery: Delivery) -> Sequence[Reason]:
 
 
 def _records_by_rule(
-    lane: Lane, deliveries: Sequence[Delivery]
+    ctx: FeedContext, deliveries: Sequence[Delivery]
 ) -> dict[str, list[tuple[Delivery, dict[str, Any]]]]:
-    results = lane.log.results_of(deliveries)
+    results = ctx.log.results_of(deliveries)
     by_rule: dict[str, list[tuple[Delivery, dict[str, Any]]]] = {}
     for delivery in deliveries:
         for record in results[delivery.id]:
@@ -66,7 +66,7 @@ def _held_alike(deliveries: Sequence[Delivery]) -> dict[int, list[Delivery]]:
     groups: dict[str, list[Delivery]] = {}
     for delivery in deliveries:
         if delivery.state == "held":
-            groups.setdefault(as_shown(delivery.feed_file, delivery), []).append(delivery)
+            groups.setdefault(as_shown(delivery.fingerprint, delivery), []).append(delivery)
     return {group[0].id: group for group in groups.values() if len(group) > 1}
 
 

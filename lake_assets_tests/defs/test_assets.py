@@ -64,7 +64,7 @@ def test_the_gate_holds_when_a_later_asset_is_launched_alone(box, dagster, stage
     box.drop("orders/a.csv", "n\n1\n")
     box.catch_up("orders")
     box.drop("orders/b.csv", "n\n-1\n")
-    step(box.lane("orders"), "ingest")
+    step(box.context("orders"), "ingest")
     box.drop("orders/c.csv", "n\n-2\n")  # not judged yet
     assert dagster.run("load_orders", asset_selection=[dg.AssetKey([stage, "orders"])]).success
     assert box.rows("orders", "n") == [(1,)]

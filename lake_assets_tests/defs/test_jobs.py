@@ -41,7 +41,7 @@ def test_a_link_decides_and_the_sensor_finishes(box, dagster, links, link, state
     assert dagster.run(*links[link], tags={"user": "ops@example.com"}).success
     result = dagster.run("load_orders", dagster.tick("orders").run_config)
     assert all(check.passed for check in result.get_asset_check_evaluations()) == (state != "held")
-    delivery = box.lane("orders").state.deliveries[2]
+    delivery = box.context("orders").state.deliveries[2]
     assert (delivery.state, delivery.decisions[0].by) == (state, "ops@example.com")
     assert box.rows("orders", "customer_id") == customers
 

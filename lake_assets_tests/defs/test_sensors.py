@@ -8,10 +8,11 @@ import dagster as dg
 import pytest
 
 from lake_assets.defs import sensors
-from lake_assets.pipeline import lease, polling
-from lake_assets.pipeline.arrival import list_source
-from lake_assets.pipeline.decide import propose_skip
-from lake_assets.pipeline.freshness import missed_deadline
+from lake_assets.ledger import lease
+from lake_assets.pipeline.discover import polling
+from lake_assets.pipeline.discover.freshness import missed_deadline
+from lake_assets.pipeline.discover.listing import list_source
+from lake_assets.pipeline.review.decisions import propose_skip
 from lake_assets_tests.backups import back_up
 
 IDLE = "Nothing is waiting."
@@ -34,7 +35,7 @@ def advance(monkeypatch):
 
 
 def test_a_local_file_settles_first_and_loads_once(box, dagster, monkeypatch):
-    monkeypatch.setattr(sensors, "SETTLE_SECONDS", 60)
+    monkeypatch.setattr(sensors, "MIN_AGE_SECONDS", 60)
     box.feed("orders")
     assert dagster.tick("orders") == IDLE
     box.drop("orders/a.csv", "n\n1\n")
@@ -65,7 +66,7 @@ def test_it_goes_by_the_lease_and_not_by_a_runs_age(box, dagster, advance, monke
     dagster.instance.add_run(dg.DagsterRun("load_orders", status=dg.DagsterRunStatus.STARTED))
     assert dagster.tick("orders") == "A run is under way."
     monkeypatch.setattr(lease, "LEASE_SECONDS", 10**6)
-    with lease.lease(box.lane("orders")):
+    with box.context("orders").lease():
         advance(7200)
         assert dagster.tick("orders") == "A run is under way."
     assert dagster.tick("orders") == "A run is under way.", "it may be between two steps"
@@ -76,7 +77,7 @@ def test_it_goes_by_the_lease_and_not_by_a_runs_age(box, dagster, advance, monke
 def test_it_waits_for_a_run_that_dagster_did_not_start(box, dagster):
     box.feed("orders")
     drop_earlier(box, "orders/a.csv", "n\n1\n")
-    with lease.lease(box.lane("orders")):
+    with box.context("orders").lease():
         assert dagster.tick("orders") == "A run is under way."
     assert dagster.asks_for_run("orders")
 
@@ -133,12 +134,12 @@ def test_stretches_see_what_one_listing_sees(box, monkeypatch, keys):
     parts = [f"{folder}/part-0000{n}" for folder in ("a", "b/d=1", "b/d=2") for n in range(3)]
     for name in (*parts, "a/_SUCCESS", "b/_SUCCESS", "c/part-00000", "d.csv"):
         box.drop(f"orders/{name}", "n\n1\n")
-    lane, bookmark = box.lane("orders"), polling.Bookmark()
-    seen = polling.poll(lane, bookmark, settle=99)  # unsettled files let the bookmark move on
+    ctx, bookmark = box.context("orders"), polling.Bookmark()
+    seen = polling.poll(ctx, bookmark, min_age=99)  # unsettled files let the bookmark move on
     while bookmark.partway:
-        seen += polling.poll(lane, bookmark, settle=99)
+        seen += polling.poll(ctx, bookmark, min_age=99)
     assert [arrival.file for arrival in seen] == ["a", "b/d=1", "b/d=2", "d.csv"]
-    assert seen == list_source(lane).arrivals
+    assert seen == list_source(ctx).arrivals
 
 
 def test_events_start_runs_and_listing_finds_what_they_miss(box, dagster, bucket, aws_client):
@@ -201,7 +202,7 @@ def test_deadlines_after_a_friday_delivery(box, expect, now, missed):
     box.feed("orders", f"expect: {expect}")
     os.utime(box.drop("orders/a.csv", "n\n1\n"), (moment("03-01 06:00").timestamp(),) * 2)
     box.decide("orders", propose_skip, "b.csv")
-    assert missed_deadline(box.lane("orders"), moment(now)) == moment(missed)
+    assert missed_deadline(box.context("orders"), moment(now)) == moment(missed)
 
 
 def test_a_run_that_dies_is_reported(box, dagster):

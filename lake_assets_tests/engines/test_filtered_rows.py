@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from lake_assets.pipeline import decide
+from lake_assets.pipeline.review import decisions
 from lake_assets.views.metadata import curated_metadata
 
 OPEN = "key: id\nwhere: st = 'open'\n"
@@ -48,7 +48,7 @@ def test_only_its_masked_key_is_stored_and_it_shows_as_no_row(box):
     assert box.rows("f", "note") == [("b",)]
     assert box.files_holding("Planted") == []
     assert pl.read_parquet(box.root / "lake/curated/f/*.parquet").height == 2
-    shown = curated_metadata(box.lane("f"), [])
+    shown = curated_metadata(box.context("f"), [])
     assert shown["dagster/row_count"] == 2 and "open" in str(shown["preview"])
 
 
@@ -63,7 +63,7 @@ def test_it_survives_widening_and_rebuilding_and_goes_with_its_delivery(box):
     load(box, 1, "id,st\n1,open\n2,open\n")
     load(box, 2, "id,st\n1,closed\n")
     load(box, 3, "id,st\nx,open\n")
-    box.decide("f", decide.propose_approval, None, {})
+    box.decide("f", decisions.propose_approval, None, {})
     assert box.rows("f", "id") == [("2",), ("x",)]
     box.lake("rebuild", "f", "--yes")
     assert box.rows("f", "id") == [("2",), ("x",)]
@@ -77,7 +77,7 @@ def test_a_quarantined_row_that_a_retry_leaves_out_ends_its_key(box):
     box.feed("f", feed)
     load(box, 1, "id,n\n1,1\n2,2\n1,-1\n")
     box.feed("f", feed + "where: n = 1")
-    delivery = box.decide("f", decide.propose_retry, None)["1.csv"]
+    delivery = box.decide("f", decisions.propose_retry, None)["1.csv"]
     assert (delivery.loaded, delivery.quarantined, delivery.filtered) == (2, 0, 1)
     assert box.rows("f", "id") == [(2,)]
 

@@ -12,7 +12,7 @@ from lake_assets.engines import parquet, repeats, sorting
 from lake_assets.engines.local import LocalEngine
 from lake_assets.engines.merge import Merge, TableWriter
 from lake_assets.engines.ranking import Ranking
-from lake_assets.pipeline.tables import LINEAGE
+from lake_assets.pipeline.publish.tables import LINEAGE
 from lake_assets.schema.dtypes import polars_schema
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

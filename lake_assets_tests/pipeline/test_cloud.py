@@ -7,7 +7,9 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
+from lake_assets.engines import parquet
 from lake_assets.services.warehouse.snowflake_session import Session
+from lake_assets_tests.pipeline.support import deliver
 from lake_assets_tests.sandbox import step
 
 
@@ -127,13 +129,13 @@ def test_glue_gets_the_tables_and_cloudwatch_the_counts(cloud_box, aws_client, b
 
 
 def test_a_success_is_announced_only_when_asked_for_and_only_once_it_can_be_read(box):
-    from lake_assets.pipeline.announce import announce
+    from lake_assets.pipeline.notify.followers import announce
 
     box.configure(alerts=[{"type": "file", "events": ["loaded"]}])
     box.feed("f")
     box.drop("f/a.csv", "id\n1\n")
-    step(lane := box.lane("f"), "ingest")
-    announce(lane)
+    step(ctx := box.context("f"), "ingest")
+    announce(ctx)
     assert box.alerts() == []
     box.catch_up("f")
     assert [alert["event"] for alert in box.alerts()] == ["loaded"]
@@ -144,3 +146,14 @@ def test_the_cloud_demo_tells_its_story(box, tmp_path):
         output = demo.communicate()[0]
     assert demo.returncode == 0, output
     assert "**********" in output and "Subject: sales: 2024-01-02.csv held" in output
+
+
+def test_key_columns_are_fetched_from_s3_by_themselves(cloud_box, monkeypatch):
+    monkeypatch.setattr(parquet, "LARGE_REMOTE_BYTES", 0)
+    deliver(
+        cloud_box,
+        "load: cdc\nkey: [id, t]",
+        "op,id,t,v\nI,a,2024-01-01 10:00,1\nI,b,2024-01-01 10:00,1\n",
+        "op,id,t,v\nU,a,2024-01-01 10:00,2\n",
+    )
+    assert cloud_box.rows("f", "id", "v") == [("a", 2), ("b", 1)]

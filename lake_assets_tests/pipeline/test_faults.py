@@ -10,13 +10,14 @@ from functools import partial
 
 import pytest
 
+from lake_assets.admin.maintain import maintain
 from lake_assets.errors import ServiceError
-from lake_assets.pipeline import decide, lease
-from lake_assets.pipeline.delta_table import DeltaTable
-from lake_assets.pipeline.maintain import maintain
-from lake_assets.pipeline.rebuild import propose_rebuild
+from lake_assets.ledger import lease
+from lake_assets.pipeline.publish.delta_table import DeltaTable
+from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review.rebuild import propose_rebuild
 from lake_assets.services.warehouse import local as local_warehouse
-from lake_assets_tests.pipeline.ordeal import Ordeal, kill_repeatedly
+from lake_assets_tests.pipeline.interruptions import KnownFeeds, kill_repeatedly
 from lake_assets_tests.sandbox import Sandbox, step
 
 
@@ -28,7 +29,7 @@ def durable_writes(box):
     services = box.services()
     methods = {
         type(services.storage): ("write", "create", "copy", "delete", "delete_version"),
-        type(services.ledger): ("append", "set_notes", "swap_note", "save_snapshot"),
+        type(services.ledger): ("append", "save_checkpoints", "swap_checkpoint", "save_snapshot"),
         type(services.catalog): ("put",),
         type(services.alerts): ("send",),
         type(services.warehouse): ("load",),
@@ -73,13 +74,13 @@ def interrupted(box, point, work, interruption=None):
 
 
 def die_at_each_write(box, feed, stride=1):
-    ordeal = Ordeal(box, (feed,))
+    known = KnownFeeds(box, (feed,))
     for point in itertools.count(0, stride):
-        ordeal.send()
+        known.send()
         died = interrupted(box, point, lambda: box.catch_up(feed))
-        ordeal.check_whole_deliveries()
+        known.check_whole_deliveries()
         box.catch_up(feed)
-        ordeal.check_complete()
+        known.check_complete()
         if not died:
             break
     assert point > 15
@@ -98,11 +99,11 @@ def test_death_around_writes_in_the_cloud(cloud_box, feed):
 
 @pytest.mark.parametrize("commit", ["append", "change", "load"])
 def test_a_commit_that_succeeds_but_reports_failure(box, commit, monkeypatch):
-    ordeal = Ordeal(box, ("people",))
+    known = KnownFeeds(box, ("people",))
     (owner,) = {owner for owner, name in durable_writes(box) if name == commit}
     write = getattr(owner, commit)
     for lost in (None, 0, 1):
-        ordeal.send()
+        known.send()
         turns = itertools.count()
 
         def unanswered(*arguments, lost=lost, turns=turns):
@@ -116,17 +117,17 @@ def test_a_commit_that_succeeds_but_reports_failure(box, commit, monkeypatch):
             with nullcontext() if lost is None else pytest.raises(ServiceError):
                 box.catch_up("people")
         box.catch_up("people")
-        ordeal.check_complete()
+        known.check_complete()
 
 
 def test_death_during_the_first_load(tmp_path):
     for point in itertools.count(0, 2):
         box = Sandbox(tmp_path / str(point))
-        ordeal = Ordeal(box, ("people",))
-        ordeal.send()
+        known = KnownFeeds(box, ("people",))
+        known.send()
         died = interrupted(box, point, lambda box=box: box.catch_up("people"))
         box.catch_up("people")
-        ordeal.check_complete()
+        known.check_complete()
         if not died:
             break
 
@@ -149,18 +150,18 @@ def test_death_during_a_rebuild_that_masks_a_column(tmp_path):
 @pytest.mark.parametrize("feed", ["events", "people"])
 def test_a_writer_stalls_and_wakes_after_another_has_committed(box, feed, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
-    ordeal = Ordeal(box, (feed,))
+    known = KnownFeeds(box, (feed,))
 
     def another_run():
-        ordeal.send()
+        known.send()
         box.catch_up(feed)
 
     for point in itertools.count(0, 2):
-        ordeal.send()
+        known.send()
         stalled = interrupted(box, point, lambda: box.catch_up(feed), another_run)
-        ordeal.check_whole_deliveries()
+        known.check_whole_deliveries()
         box.catch_up(feed)
-        ordeal.check_complete()
+        known.check_complete()
         if not stalled:
             break
 
@@ -174,32 +175,32 @@ def test_a_writer_stalls_while_it_changes_the_partitions(tmp_path, monkeypatch, 
         box.drop("f/1.csv", "id,place,kind\n1,Planted é%~,a b/é%~\n")
         box.catch_up("f")
         box.feed("f", f"load: upsert\nkey: id\n{edit}")
-        lane = box.lane("f")
+        ctx = box.context("f")
         if "mask" in edit:
-            decide.carry_out(lane, propose_rebuild(lane), "tester", None)
-            step(lane, "ingest")
+            decisions.commit_decision(ctx, propose_rebuild(ctx), "tester", None)
+            step(ctx, "ingest")
 
         def another_run(box=box):
             box.drop("f/2.csv", "id,place,kind\n1,Oslo,new\n")
             box.catch_up("f")
 
-        if not interrupted(box, point, partial(step, lane, "delta"), another_run):
+        if not interrupted(box, point, partial(step, ctx, "delta"), another_run):
             break
         assert box.rows("f", "id", "kind") == [(1, "new")]
-        assert maintain(box.lane("f")).faults == []
+        assert maintain(box.context("f")).faults == []
     assert point > 2
 
 
 def test_maintenance_in_the_middle_of_a_load_harms_nothing(box, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
-    ordeal = Ordeal(box, ("people",))
+    known = KnownFeeds(box, ("people",))
     for point in itertools.count(0, 5):
-        ordeal.send()
+        known.send()
         met = interrupted(
-            box, point, lambda: box.catch_up("people"), lambda: maintain(box.lane("people"))
+            box, point, lambda: box.catch_up("people"), lambda: maintain(box.context("people"))
         )
         box.catch_up("people")
-        ordeal.check_complete()
+        known.check_complete()
         if not met:
             break
 
@@ -209,19 +210,19 @@ def test_kill_9(box):
 
 
 def test_two_runs_at_once(any_box):
-    ordeal = Ordeal(any_box)
-    ordeal.send()
-    ordeal.send()
+    known = KnownFeeds(any_box)
+    known.send()
+    known.send()
     runs = [any_box.process("run") for _ in range(2)]
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
-    ordeal.check_complete()
+    known.check_complete()
 
 
 def test_a_full_disk(box, monkeypatch):
-    ordeal, real = Ordeal(box, ("people",)), os.fsync
+    known, real = KnownFeeds(box, ("people",)), os.fsync
     for room in itertools.count(0, 3):
-        ordeal.send()
+        known.send()
         syncs = itertools.count()
 
         def fsync(descriptor, room=room, syncs=syncs):
@@ -237,7 +238,7 @@ def test_a_full_disk(box, monkeypatch):
             except ServiceError as error:
                 assert "space" in str(error).lower() or "full" in str(error)
         box.catch_up("people")
-        ordeal.check_complete()
+        known.check_complete()
     assert room > 6
 
 
@@ -264,16 +265,16 @@ def test_a_locked_warehouse_delays_only_the_warehouse(box, monkeypatch):
 def test_a_file_that_changes_while_it_is_read_is_read_again(box, monkeypatch):
     box.feed("f")
     box.drop("f/a.csv", "id\n1\n")
-    lane = box.lane("f")
-    examine = lane.engine.examine
+    ctx = box.context("f")
+    examine = ctx.engine.examine
 
     def while_the_sender_writes(*arguments):
         exam = examine(*arguments)
         box.drop("f/a.csv", "id\n1\n2\n")
         return exam
 
-    monkeypatch.setattr(lane.engine, "examine", while_the_sender_writes)
-    step(lane, "ingest")
-    assert lane.state.curated == []
+    monkeypatch.setattr(ctx.engine, "examine", while_the_sender_writes)
+    step(ctx, "ingest")
+    assert ctx.state.curated == []
     box.catch_up("f")
     assert box.rows("f", "id") == [(1,), (2,)]

@@ -5,7 +5,9 @@ import tempfile
 import pytest
 
 from lake_assets.engines import block
-from lake_assets.pipeline import publish
+from lake_assets.pipeline.publish import delta
+from lake_assets.pipeline.review import decisions
+from lake_assets_tests.pipeline.support import deliver, why
 
 SSN, PHONE, NAME, SALARY = "219-09-9999", "5550107788", "Plantedname", "7654321"
 PLANTED = (SSN, PHONE, NAME, NAME.lower(), SALARY, SSN.replace("-", "_"))
@@ -70,7 +72,7 @@ def test_no_bad_delivery_leaks(box, printed, on_failure):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "code"), [(block, "apply_masks", 1), (publish, "_new_files", 3)]
+    ("owner", "name", "code"), [(block, "apply_masks", 3), (delta, "_new_files", 3)]
 )
 def test_no_engine_error_leaks(box, printed, monkeypatch, owner, name, code):
     def fail(*_):
@@ -123,3 +125,33 @@ def test_masking_a_loaded_column_leaves_no_old_clear_text(box):
     assert box.rows("f", "nickname", "n") == [("**********", 2)]
     assert box.files_holding(NAME, "Plantedlogin") == []
     assert not list((box.root / "lake").rglob(f"*{NAME}*"))
+
+
+def test_an_unlike_name_is_offered_for_a_masked_column_and_derive_cannot_use_it(box):
+    deliver(box, "mask: {name: redact}", "id,name\n1,Planted\n", "id,insured\n2,Planted\n")
+    assert "--rename insured=name" in box.lake("status").stdout
+    box.decide("f", decisions.propose_approval, None, {"insured": "name"})
+    last = deliver(
+        box, "mask: {name: redact}\nderive: {x: trim(insured)}", "id,insured\n3,Planted\n"
+    )
+    assert last.state == "held" and box.files_holding("Planted") == []
+
+
+def test_field_names_inside_a_masked_column_stay_secret(box):
+    deliver(
+        box,
+        "mask: {c: redact}",
+        *(f'{{"id": {n}, "c": {{"planted{n}": 1}}}}\n' for n in (1, 2)),
+        suffix="jsonl",
+    )
+    assert len(box.rows("f", "id", "c")) == 2 and box.files_holding("planted") == []
+
+
+def test_sql_refuses_to_compare_clear_text_with_hashes(box):
+    box.feed("users", "mask: {v: hash}")
+    box.drop("users/a.csv", "v\na\n")
+    box.catch_up("users")
+    rule = 'CustomSql "select count(*) from primary p join u on p.v = u.v" = 0'
+    assert "stored hashed" in why(
+        deliver(box, f"references: {{u: users}}\nrules: Rules = [ {rule} ]", "v\na\n")
+    )

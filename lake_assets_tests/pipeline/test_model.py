@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from lake_assets.engines import repeats, sorting
-from lake_assets.pipeline import curate, log
+from lake_assets.ledger import log
+from lake_assets.pipeline.validate import batching
 from lake_assets_tests.backups import back_up, named_command
 from lake_assets_tests.pipeline.model import Model, Row
 from lake_assets_tests.sandbox import Sandbox
@@ -63,7 +64,7 @@ class Game:
         self.compare()
 
     def deliveries(self):
-        state = self.box.lane("f").state
+        state = self.box.context("f").state
         return [d for d in state.deliveries.values() if d.id not in self.stubs]
 
     def compare(self):
@@ -75,7 +76,7 @@ class Game:
             assert box.rows("f", "id", "seq", "value") == model.table()
             if self.settings.get("history"):
                 assert box.rows("f_history", "id", "seq", "value", "_is_current") == model.history()
-        elif box.lane("f").state.changed_at:
+        elif box.context("f").state.changed_at:
             assert box.rows("f", "_row") == []
 
     def random_rows(self):
@@ -197,7 +198,7 @@ class Game:
         moves += [self.maintain, self.archive, self.edit_harmlessly]
         self.patch.setattr(log, "REPLAY_LIMIT", 40)
         for _ in range(rounds):
-            self.patch.setattr(curate, "BATCH_FILES", chance.choice([1, 2, 100]))
+            self.patch.setattr(batching, "BATCH_FILES", chance.choice([1, 2, 100]))
             self.patch.setattr(repeats, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
             self.patch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([1000, 1 << 20, 1 << 20]))
             part = chance.choice(["ledger", "delta", "warehouse"][: 2 + self.is_local])

@@ -39,7 +39,14 @@ def test_a_port_in_use_is_named(box):
 
 def test_the_keeper_ends_what_its_command_left_behind(tmp_path):
     sleeper = f"{sys.executable} -c 'import time; time.sleep(99)' {tmp_path}"
-    keeper = [sys.executable, "-m", "lake_assets.cli.keeper", "sh", "-c", f"{sleeper} & exit 7"]
+    keeper = [
+        sys.executable,
+        "-m",
+        "lake_assets.cli.process_supervisor",
+        "sh",
+        "-c",
+        f"{sleeper} & exit 7",
+    ]
     with subprocess.Popen(keeper, stdin=subprocess.PIPE) as process:
         assert process.wait() == 7
     wait_for(lambda: not processes_naming(str(tmp_path)), 5)

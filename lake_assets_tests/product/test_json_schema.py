@@ -7,7 +7,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from lake_assets.cli.tour import FEEDS
+from lake_assets.cli.demo.local import FEEDS
 from lake_assets.config.feed import FeedSettings
 from lake_assets.config.json_schema import editor_schema
 from lake_assets.config.project import ProjectSettings

@@ -2,7 +2,7 @@
 
 from html.parser import HTMLParser
 
-from lake_assets.pipeline.decide import propose_rejection
+from lake_assets.pipeline.review.decisions import propose_rejection
 from lake_assets.report import facts
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&.csv"

@@ -215,7 +215,7 @@ def test_an_outage_loses_nothing_and_repeats_nothing_elsewhere(tmp_path, hook):
     alerts_of(tmp_path, *destinations).send(HELD)
     assert [body["path"] for body in hook.received] == ["/SECRET/up", "/SECRET/down"]
     assert len(logged(tmp_path / "lake" / "alerts.jsonl")) == 1
-    assert Services(Project(tmp_path)).ledger.notes("#alerts") == {}
+    assert Services(Project(tmp_path)).ledger.checkpoints("#alerts") == {}
 
 
 def test_alerts_go_out_while_the_ledger_is_broken(tmp_path, hook):

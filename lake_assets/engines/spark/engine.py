@@ -9,8 +9,8 @@ import polars as pl
 
 from lake_assets.config.project import EngineSettings
 from lake_assets.engines.block import BlockPass, Passes
+from lake_assets.engines.block_types import Outcome, Recipe
 from lake_assets.engines.engine import Examination, Findings, Item, Result
-from lake_assets.engines.records import Outcome, Recipe
 from lake_assets.engines.spark.session import Connect, session_for
 from lake_assets.errors import ConfigError
 from lake_assets.quality.kept import KeptRows

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lake_assets.config.project import AlertSettings
 from lake_assets.errors import LakeError, ServiceError
 from lake_assets.services.alerts import Alert, Alerts
-from lake_assets.services.ledger import Ledger
+from lake_assets.services.ledger_db import Ledger
 
 _PARTLY_SENT = "#alerts"  # no feed can have this name
 
@@ -50,12 +50,12 @@ class Router:
         remembered = reached if failures else []
         if remembered != earlier:
             with suppress(LakeError):
-                self.ledger.set_notes(_PARTLY_SENT, {alert.id: " ".join(remembered) or None})
+                self.ledger.save_checkpoints(_PARTLY_SENT, {alert.id: " ".join(remembered) or None})
         if failures:
             raise ServiceError(f"An alert for {alert.feed} was not sent. {' '.join(failures)}")
 
     def _reached(self, alert: Alert) -> list[str]:
         try:
-            return self.ledger.notes(_PARTLY_SENT).get(alert.id, "").split()
+            return self.ledger.checkpoints(_PARTLY_SENT).get(alert.id, "").split()
         except LakeError:  # the alert may be about this very failure
             return []

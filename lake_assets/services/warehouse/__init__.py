@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from lake_assets.services.ledger import Position
+from lake_assets.services.ledger_db import Position
 
 
 @dataclass(frozen=True)

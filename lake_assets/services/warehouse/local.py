@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, sql_type
-from lake_assets.services.ledger import Position
+from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import TableLoad
 from lake_assets.services.warehouse.tables import Rows, Tables, not_a_query, verify_rows
 

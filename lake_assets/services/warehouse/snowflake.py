@@ -9,7 +9,7 @@ from pathlib import Path
 from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError
 from lake_assets.schema.ddl import sql_type
-from lake_assets.services.ledger import Position
+from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import TableLoad, snowpipe
 from lake_assets.services.warehouse.snowflake_session import (
     Connect,

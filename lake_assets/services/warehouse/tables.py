@@ -14,7 +14,7 @@ from typing import Any
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, literal, quote
 from lake_assets.schema.types import SCALARS
-from lake_assets.services.ledger import Position
+from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import TableLoad
 
 Rows = list[tuple[Any, ...]]

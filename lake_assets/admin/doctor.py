@@ -1,0 +1,142 @@
+"""Trying everything that a run will need, without loading anything."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from lake_assets.admin.setup import (
+    Finding,
+    attempt,
+    event_source,
+    feeds_and_faults,
+    glue_databases,
+)
+from lake_assets.admin.watch import current_version
+from lake_assets.config.loading import Feed
+from lake_assets.config.project import AlertSettings, Watch
+from lake_assets.engines.spark.session import require_spark
+from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.publish.positions import check_positions
+from lake_assets.pipeline.publish.tables import tables_are_behind
+from lake_assets.services.alerts import Alert
+from lake_assets.services.alerts.sns import SnsAlerts
+from lake_assets.services.alerts.webhook import WebhookAlerts
+from lake_assets.services.catalog.crawler import Crawler
+from lake_assets.services.catalog.glue import GlueCatalog
+from lake_assets.services.connect import Services
+from lake_assets.services.metrics import Metric
+from lake_assets.services.storage import Store
+
+_PROBE = ".lake-doctor"  # hidden, so that no feed takes it for a delivery
+_PROBE_FEED = "#doctor"
+
+
+def examine(services: Services, send_alerts: bool = False) -> Iterator[Finding]:
+    project = services.project
+    feeds, faults = feeds_and_faults(project)
+    yield from faults
+    for feed in feeds:
+        yield attempt(f"feed {feed.name}", partial(_check_feed, services, feed))
+    yield attempt("storage", partial(_check_storage, services.storage))
+    yield (ledger := attempt("ledger", partial(_check_ledger, services)))
+    if ledger.status == "ok":
+        yield (owner := attempt("storage belongs to this ledger", partial(_check_owner, services)))
+        for ctx in (FeedContext(feed, services) for feed in feeds if owner.status == "ok"):
+            if (finding := attempt(f"tables of {ctx.name}", partial(_check_tables, ctx))).detail:
+                yield finding
+    yield attempt("catalog", partial(_check_catalog, services))
+    for watch in project.settings.watch:
+        yield attempt(f"watch {watch.table}", partial(_check_watch, services, watch))
+    for settings in project.settings.alerts:
+        check = partial(_check_alerts, services, settings, send_alerts)
+        yield attempt(f"alerts: {settings.topic_arn or settings.type}", check)
+    if project.settings.metrics.type != "none":
+        yield attempt("metrics", lambda: services.metrics.put("lake-doctor", [Metric("Probes", 1)]))
+    if services.warehouse:
+        yield attempt("warehouse", services.warehouse.ping)
+
+
+def _check_feed(services: Services, feed: Feed) -> str:
+    if feed.engine.type == "spark":
+        require_spark()
+    for location in filter(None, (feed.source, feed.full_load)):
+        store = services.store(location)
+        if first := next(store.list(), None):
+            with suppress(FileChanged):
+                store.open(first.name).close()
+    if feed.archive:
+        archive = services.store(feed.archive)
+        archive.write(_PROBE, b"")
+        with suppress(ServiceError):  # a run need not be allowed to delete from the archive
+            archive.delete([_PROBE])
+        services.store(feed.source).delete([_PROBE])
+    if feed.settings.source.queue:
+        event_source(services, feed)
+        services.queue(feed.settings.source.queue).check()
+    if not (feed.source.startswith("s3://") or os.path.isdir(feed.source)):
+        return f"{feed.source} is not there yet; `lake setup` makes it"
+    return f"reads {feed.source}"
+
+
+def _check_storage(store: Store) -> str:
+    name = f"{_PROBE}/{uuid.uuid4().hex}"
+    store.create(name, b"first")
+    try:
+        if store.create(name, b"second") or store.read(name) != b"first":
+            raise ConfigError(f"{store.url()} ignores conditional writes, which Delta relies on.")
+        store.copy(name, f"{name}.copy")
+        next(store.list(_PROBE), None)
+    finally:
+        store.delete([name, f"{name}.copy"])
+    return store.url()
+
+
+def _check_ledger(services: Services) -> str:
+    ledger = services.ledger
+    ledger.save_snapshot(_PROBE_FEED, b"")
+    ledger.save_checkpoints(_PROBE_FEED, {"probe": None})
+    ledger.checkpoints(_PROBE_FEED)
+    return str(ledger)
+
+
+def _check_owner(services: Services) -> str:
+    return "" if services.owns_storage() else "the first run will claim it"
+
+
+def _check_tables(ctx: FeedContext) -> str:
+    fell_back = check_positions(ctx) and tables_are_behind(ctx)
+    return "one is older than the last run left it; the next run mends that" if fell_back else ""
+
+
+def _check_catalog(services: Services) -> str:
+    catalog = services.catalog
+    for database in glue_databases(services.project):
+        if isinstance(catalog, GlueCatalog):
+            catalog.check(database)
+        else:
+            catalog.current(database, _PROBE)
+    return str(catalog)
+
+
+def _check_watch(services: Services, watch: Watch) -> str:
+    if watch.crawler:
+        Crawler(services.aws, watch.crawler).describe()
+        if not services.catalog.current(*watch.table.split(".")):
+            return "the crawler has not made the table yet"
+    return f"at version {current_version(services, watch).number}"
+
+
+def _check_alerts(services: Services, settings: AlertSettings, send: bool) -> str:
+    destination = services.destination(settings)
+    if send:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        message = "`lake doctor --send-alerts` sent this. Nothing is wrong."
+        destination.send(Alert(uuid.uuid4().hex, now, "doctor", "test", "A test alert", message))
+        return "sent a test alert"
+    if isinstance(destination, SnsAlerts | WebhookAlerts):
+        destination.check()
+    return "nothing was sent; --send-alerts tries that"

@@ -1,0 +1,90 @@
+"""Housekeeping. It commits as any writer does, so a running load at worst plans again."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from lake_assets.engines.files import DataFile, in_groups
+from lake_assets.engines.merge import TableWriter
+from lake_assets.engines.parquet import Writer
+from lake_assets.ledger.entries import Entry
+from lake_assets.ledger.lease import Busy
+from lake_assets.pipeline.commit.placing import lost_files_fault, place_files
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.failures import redacted_errors
+from lake_assets.pipeline.notify.followers import notify
+from lake_assets.pipeline.publish.delta import publish
+from lake_assets.pipeline.publish.delta_table import DeltaTable
+from lake_assets.pipeline.publish.positions import check_positions
+from lake_assets.pipeline.publish.reconcile import reconcile_delta, reconcile_warehouse
+from lake_assets.pipeline.publish.warehouse import load_warehouse
+from lake_assets.services.connect import Services
+
+SMALL_FILE_ROWS = 100_000
+ABANDONED_AFTER_SECONDS = 6 * 3600
+
+
+@dataclass
+class Maintenance:
+    compacted: int = 0
+    vacuumed: int = 0
+    staging_removed: int = 0
+    faults: list[str] = field(default_factory=list)
+
+
+def maintain(ctx: FeedContext) -> Maintenance:
+    report = Maintenance()
+    with redacted_errors(ctx):
+        ctx.services.claim_storage()
+        if check_positions(ctx):
+            with ctx.lease():
+                publish(ctx)
+                load_warehouse(ctx)
+        ctx.log.sync_mirror(thorough=True)
+        with suppress(Busy), ctx.lease(wait=False):
+            report.staging_removed = _clear_staging(ctx)
+        for name in ctx.feed.tables:
+            if DeltaTable(ctx.store, name).position:
+                report.compacted += ctx.retry_on_conflict(partial(_compact, ctx, name))
+                table = DeltaTable(ctx.store, name)
+                table.checkpoint()
+                report.vacuumed += table.vacuum()
+        table = DeltaTable(ctx.store, ctx.name)
+        if not ctx.state.rebuilding:
+            checks = [*reconcile_delta(ctx, table, True), *reconcile_warehouse(ctx, table, True)]
+            report.faults = [check.message for check in checks if not check.holds]
+        report.faults += filter(None, [lost_files_fault(ctx)])
+    return report
+
+
+def _compact(ctx: FeedContext, name: str) -> int:
+    table = DeltaTable(ctx.store, name)
+    by_partition: dict[object, list[DataFile]] = defaultdict(list)
+    # Names begin with the entry number, so old rows stay with old, and recent keys with recent.
+    for file in sorted(table.files, key=lambda file: file.name):
+        if file.rows < SMALL_FILE_ROWS:
+            by_partition[tuple(file.partition.items())].append(file)
+    groups = [g for files in by_partition.values() for g in in_groups(files) if len(g) > 1]
+    if groups:
+        files = Writer(ctx.store, table.folder, table.position, ctx.settings.row_key)
+        joined = ctx.engine.map(TableWriter(files, table.columns, table.partition_by).join, groups)
+        old = [file for group in groups for file in group]
+        table.change(table.applied, [f for some in joined for f in some], old, data_change=False)
+    return sum(map(len, groups))
+
+
+def _clear_staging(ctx: FeedContext) -> int:
+    """An empty entry first ends the claim of whatever run staged them, should it still live."""
+    place_files(ctx)
+    if staged := list(ctx.store.list(ctx.staging)):
+        ctx.retry_on_conflict(lambda: ctx.log.commit(Entry()))
+        place_files(ctx)
+        notify(ctx)
+    return len(staged)
+
+
+def sweep_unfinished(services: Services) -> int:
+    """Removes what killed processes left half written."""
+    return services.storage.sweep(time.time() - ABANDONED_AFTER_SECONDS)

@@ -1,0 +1,46 @@
+"""`lake add`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from lake_assets.cli.options import reading_options
+from lake_assets.cli.session import Session, pass_session
+
+
+@click.command()
+@click.argument("feed")
+@click.argument("sample", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@reading_options
+@pass_session
+def add(session: Session, feed: str, sample: Path, **options: str | None) -> None:
+    """Draft a feed from a sample file.
+
+    Writes feeds/FEED.yaml with types, a likely key, masks for what looks personal, and rules that
+    the sample passes. The options settle what a file cannot tell, and are kept in the feed file.
+
+    \b
+    Example:
+      lake add orders ~/Downloads/orders.csv --date-format dd/MM/yyyy
+    """
+    from lake_assets.admin.draft import add_feed
+
+    source = {name: value for name, value in options.items() if value is not None}
+    draft = add_feed(session.project, feed, sample, source)
+    root = session.project.root
+    file, landing = draft.file.relative_to(root).as_posix(), draft.landing.removeprefix(f"{root}/")
+    session.emit({"feed": feed, **asdict(draft), "file": file})
+    session.say(f"Wrote {file} from {draft.rows:,} rows.", "green")
+    session.say(f"  columns: {len(draft.columns)}, rules: {len(draft.rules)}")
+    if draft.key:
+        session.say(f"  likely key: {draft.key}")
+    if draft.masks:
+        session.say("  masks: " + ", ".join(f"{name} ({m})" for name, m in draft.masks.items()))
+    if draft.bad_rows:
+        session.say(
+            f"  bad rows: {draft.bad_rows:,}. They would hold this file, unless the feed says "
+            "`on_failure: quarantine`",
+            "yellow",
+        )
+    session.say(f"Look it over, put files in {landing}/, then: lake run {feed}")

@@ -1,0 +1,66 @@
+"""`lake recover`."""
+
+import sys
+
+import click
+
+from lake_assets.cli.commands.decide import decision, user_name
+from lake_assets.cli.commands.run import run_feeds, stops_only
+from lake_assets.cli.overview import Overview
+from lake_assets.cli.session import Session
+
+
+@decision
+@click.argument("feeds", nargs=-1, metavar="[FEED]...")
+def recover(session: Session, feeds: tuple[str, ...], yes: bool, reason: str | None) -> None:
+    """Make a lost or stale ledger whole from the log's mirror in storage, then run.
+
+    \b
+    Example:
+      lake recover orders
+    """
+    from lake_assets.pipeline.failures import redacted_errors
+    from lake_assets.pipeline.review.recovery import (
+        find_strays,
+        plan_replay,
+        record_recovery,
+        replay,
+    )
+
+    sound, broken = session.project.feeds(feeds)
+    overview = Overview(errors=list(broken.items()))
+    # A script need not confirm what loses nothing.
+    unasked = yes or not sys.stdin.isatty()
+    _replace_lost_ledger(session, yes, unasked)
+    recovered = []
+    for name in (feed.name for feed in sound):
+        ctx = session.feed_context(name)
+        with stops_only(ctx, overview), redacted_errors(ctx):
+            if missed := plan_replay(ctx):
+                session.say(missed.describe(name))
+                session.confirm("Recover?", unasked)
+                replay(ctx, missed)
+            ctx = session.feed_context(name)
+            if strays := find_strays(ctx):
+                session.say(strays.describe(name))
+                session.confirm("Give those rows up?", yes)
+            if missed or strays:
+                record_recovery(ctx, strays, user_name(), reason)
+            else:
+                session.say(f"{name} has nothing to recover.")
+            recovered.append(session.feed_context(name))
+    raise SystemExit(run_feeds(session, recovered, overview))
+
+
+def _replace_lost_ledger(session: Session, yes: bool, unasked: bool) -> None:
+    services = session.services
+    owner = services.storage_owner()
+    if owner and owner.identity != services.ledger.identity():
+        session.say(
+            f"{services.ledger} will take the place of the ledger that the storage "
+            f"{services.storage.url()} belongs to, which was kept in {owner.kept_in}."
+        )
+        session.confirm(
+            "Is that one lost?", unasked if owner.kept_in == str(services.ledger) else yes
+        )
+        services.replace_owner(owner)

@@ -1,0 +1,100 @@
+"""`lake status` and `lake show`."""
+
+import click
+
+from lake_assets.cli.commands.run import stops_only
+from lake_assets.cli.overview import MOST_LISTED, Overview
+from lake_assets.cli.session import Session, pass_session
+from lake_assets.escaping import one_line
+
+
+@click.command()
+@click.argument("feed", required=False)
+@click.option("--all", "everything", is_flag=True, help="List every delivery, not just the last.")
+@pass_session
+def status(session: Session, feed: str | None, everything: bool) -> None:
+    """Show each feed and delivery, why one is held, and what would release it.
+
+    \b
+    Example:
+      lake status orders
+    """
+    from lake_assets.pipeline.discover.listing import list_source
+    from lake_assets.pipeline.review.status import feed_status
+    from lake_assets.pipeline.validate.breaking_changes import refuse_breaking_changes
+
+    sound, broken = session.project.feeds((feed,) if feed else ())
+    overview = Overview(errors=list(broken.items()))
+    for ctx in (session.feed_context(each.name) for each in sound):
+        with stops_only(ctx, overview):
+            listing = None
+            with stops_only(ctx, overview):
+                listing = list_source(ctx, known_too=False)
+            last = None if session.json or everything else list(ctx.state.deliveries)[-MOST_LISTED:]
+            overview.feeds[ctx.name] = feed_status(ctx, ctx.state, listing, last)
+            ctx.log.check_mirror()
+            refuse_breaking_changes(ctx)
+    overview.print(session, most=None if everything else MOST_LISTED)
+    raise SystemExit(overview.error_code)
+
+
+@click.command()
+@click.argument("feed")
+@click.argument("file")
+@click.option("--rows", "most_rows", default=20, show_default=True, help="Failing rows to show.")
+@pass_session
+def show(session: Session, feed: str, file: str, most_rows: int) -> None:
+    """Tell one delivery's story: hash, verdicts, failing rows and decisions.
+
+    FILE is a name as `lake status` lists it, or '#ID' for an earlier version.
+
+    \b
+    Example:
+      lake show orders 2024/b.csv
+    """
+    from lake_assets.pipeline.review.decisions import find
+    from lake_assets.pipeline.review.delivery_detail import delivery_detail
+
+    ctx = session.feed_context(feed)
+    story = delivery_detail(ctx, find(ctx, file)[0], most_rows)
+    session.emit(story)
+    if session.json:
+        return
+    session.say(f"{one_line(story['file'])} (#{story['id']}): {story['state']}", bold=True)
+    session.say(f"{story['size']:,} bytes, SHA-256 {story['sha256'] or 'not taken'}")
+    counts = (f"{story[key]:,} {key}" for key in ("loaded", "quarantined", "filtered"))
+    session.say(f"{story['rows']:,} rows: {', '.join(counts)}")
+    if related := story["related"]:
+        relation = "Duplicate of" if story["state"] == "duplicate" else "Superseded by"
+        session.say(f"{relation} {one_line(related['file'])} (#{related['id']})")
+    changes = [f"column {change['column']} was {change['change']}" for change in story["changes"]]
+    for line in story["why"] or changes:
+        session.say(f"  - {one_line(line)}")
+    if rules := story["rules"]:
+        session.say()
+        verdicts = [
+            (
+                "PASS" if r["outcome"] == "Passed" else "FAIL",
+                " ".join(r["rule"].split()),
+                (r["failureReason"] or "").replace("\n", "; "),
+            )
+            for r in rules
+        ]
+        session.table(("result", "rule", "detail"), verdicts)
+    if rows := story["failing_rows"]:
+        session.say(f"\nFailing rows, masked ({len(rows):,} of {story['failing_row_count']:,}):")
+        columns = [name for name in rows[0] if name not in ("_line", "_row", "_reasons")]
+        session.table(
+            ("line", *columns, "why"),
+            [
+                (row["_line"], *(row[c] for c in columns), "; ".join(row["_reasons"]))
+                for row in rows
+            ],
+        )
+    session.say()
+    for decision in story["decisions"]:
+        because = f": {one_line(decision['reason'])}" if decision["reason"] else ""
+        session.say(f"{decision['time'][:19]} {decision['action']} by {decision['by']}{because}")
+    for step in story["next"]:
+        if "lake show" not in step:
+            session.say(step)

@@ -1,0 +1,1 @@
+"""The walk-through of `lake demo`."""

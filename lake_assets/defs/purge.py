@@ -1,0 +1,107 @@
+"""After a mask changes, erases the previews, metrics and messages in Dagster's history."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+
+import dagster as dg
+
+from lake_assets.defs.home import needs_purge
+from lake_assets.errors import ServiceError, first_line
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import digest
+from lake_assets.pipeline.commit.purge import readers_of
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.services.disk import disk_errors
+from lake_assets.views.links import DECISION_OPS
+from lake_assets.views.records import INGEST_STAGES
+
+_STAGES = {*INGEST_STAGES, "delta", "warehouse"}
+_PAGE = 1000
+_LOCK_SECONDS = 60
+
+
+def purge_local_runs(ctx: FeedContext, home: str) -> None:
+    try:
+        with dg.DagsterInstance.from_config(home) as instance:
+            purge_runs(instance, ctx, home)
+    except Exception as error:
+        raise ServiceError(
+            f"A mask of {ctx.name} has changed, but Dagster's history in {home} may still show "
+            f"the old values, since it could not be erased: {first_line(error)}\n"
+            "Mend or delete that folder. Each run will try again."
+        ) from None
+
+
+def purge_runs(instance: dg.DagsterInstance, ctx: FeedContext, home: str) -> None:
+    """Once for each instance. Dagster can delete only whole runs, and not single events."""
+    if not needs_purge(ctx, home):
+        return
+    purged_at, feeds = ctx.state.purged_at, ctx.services.project.feed_names
+    before = datetime.fromisoformat(ctx.log.entry(purged_at).time)
+    readers = [feed.name for feed in readers_of(ctx)]
+    keys = [dg.AssetKey([stage, ctx.name]) for stage in ("crawled", "curated")]
+    keys += [dg.AssetKey(["crawled", name]) for name in readers]
+    runs = list(_deciding(instance, [ctx.name, *readers], before))
+    for run_id in _runs_before(instance, before):
+        touched = _assets_touched(instance, run_id, before)
+        # The history of a user's own assets is not ours to delete.
+        if not touched.isdisjoint(keys) and all(_is_ours(feeds, key) for key in touched):
+            runs.append(run_id)
+    for run_id in runs:
+        # The captured output goes first, since only the run leads to it.
+        instance.compute_log_manager.delete_logs(prefix=[run_id])
+        instance.delete_run(run_id)
+    instance.wipe_assets(keys)  # check results and the latest preview are kept apart from runs
+    _clear_traces(Path(home), runs)
+    ctx.checkpoints[checkpoints.dagster_purged(digest(home))] = purged_at
+
+
+def _clear_traces(home: Path, runs: Sequence[str]) -> None:
+    """What a local instance keeps of deleted runs: `lake dev`'s log, and free database pages."""
+    with disk_errors("write", home), suppress(FileNotFoundError):
+        os.truncate(home / "dev.log", 0)
+    for name in ("index", *runs):
+        if (path := home / "history" / "runs" / f"{name}.db").exists():
+            try:
+                with closing(sqlite3.connect(path, _LOCK_SECONDS)) as database:
+                    database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise ServiceError(f"Cannot vacuum {path}: {error}.") from None
+
+
+def _runs_before(instance: dg.DagsterInstance, before: datetime) -> Iterator[str]:
+    earlier, cursor = dg.RunsFilter(created_before=before), None
+    while page := instance.get_run_ids(earlier, cursor, _PAGE):
+        yield from page
+        cursor = page[-1]
+
+
+def _assets_touched(
+    instance: dg.DagsterInstance, run_id: str, before: datetime
+) -> set[dg.AssetKey]:
+    """Those that the run materialized or checked, unless it began only after `before`."""
+    kinds = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_CHECK_EVALUATION}
+    records, keys = instance.get_records_for_run(run_id, of_type=kinds).records, set()
+    for record in records if records and records[0].timestamp < before.timestamp() else ():
+        data = record.event_log_entry.get_dagster_event().event_specific_data
+        keys.add(data.asset_key if isinstance(data, dg.AssetCheckEvaluation) else record.asset_key)
+    return {key for key in keys if key}
+
+
+def _is_ours(feeds: Sequence[str], key: dg.AssetKey) -> bool:
+    return len(key.path) == 2 and key.path[0] in _STAGES and key.path[1] in feeds
+
+
+def _deciding(
+    instance: dg.DagsterInstance, feeds: Sequence[str], before: datetime
+) -> Iterator[str]:
+    """These runs log the reasons that they decide on."""
+    for job, op in DECISION_OPS.items():
+        for record in instance.get_run_records(dg.RunsFilter(job_name=job, created_before=before)):
+            ops = record.dagster_run.run_config.get("ops")
+            if isinstance(ops, dict) and ops.get(op, {}).get("config", {}).get("feed") in feeds:
+                yield record.dagster_run.run_id

@@ -1,0 +1,128 @@
+"""What has been done about a feed's log: how far each follower has come, and the like.
+
+Checkpoints only save work and repeated messages. What has loaded is in the log alone.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from lake_assets.services.ledger_db import Ledger
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Checkpoint(Generic[T]):
+    """The stored name of one value, with its type and what it is before it is first saved."""
+
+    name: str
+    default: T
+    parse: Callable[[str], T]
+    spell: Callable[[T], str] = str
+
+
+class TablesLoaded(NamedTuple):
+    """The entry that a feed's tables were brought up to, and a digest of their layout then."""
+
+    entry: int = 0
+    layout: str = ""
+
+
+def _number(name: str) -> Checkpoint[int]:
+    return Checkpoint(name, 0, int)
+
+
+def _text(name: str) -> Checkpoint[str]:
+    return Checkpoint(name, "", str)
+
+
+def _json(name: str, default: T, kind: Any) -> Checkpoint[T]:
+    decoder = msgspec.json.Decoder(kind)
+    return Checkpoint(name, default, decoder.decode, lambda v: msgspec.json.encode(v).decode())
+
+
+def _tables(name: str) -> Checkpoint[TablesLoaded]:
+    def parse(text: str) -> TablesLoaded:
+        entry, layout = text.split()
+        return TablesLoaded(int(entry), layout)
+
+    return Checkpoint(name, TablesLoaded(), parse, lambda at: f"{at.entry} {at.layout}")
+
+
+# The last entry that each follower has dealt with.
+FILES_PLACED = _number("files")
+ARCHIVED = _number("archive")
+METRICS_SENT = _number("metrics")
+DELTA_PURGED = _number("purged")
+DELTA_LOADED = _tables("delta")
+WAREHOUSE_LOADED = _tables("warehouse")
+
+WAREHOUSE_TABLES: Checkpoint[dict[str, int]] = _json("warehouse_tables", {}, dict[str, int])
+"""Each warehouse table that the feed has filled, and the last entry that it got."""
+TABLE_BEING_ERASED = _text("erasing")
+BEING_READ: Checkpoint[list[str]] = _json("reading", [], list)
+"""The deliveries that a run is reading. The next run finds them here if that one died."""
+CRASHES: Checkpoint[dict[str, tuple[int, float]]] = _json(
+    "crashed", {}, dict[str, tuple[int, float]]
+)
+"""By delivery, how many runs died reading it, and when the last did."""
+EXPECTED_SINCE = Checkpoint("expected_since", 0.0, float)
+"""When a feed that has had no file began to expect one."""
+LEASE = _text("lease")
+
+
+def alerts_sent(event: str) -> Checkpoint[int]:
+    return _number(f"alerts.{event}")
+
+
+def crawls_registered(catalog: str) -> Checkpoint[int]:
+    return _number(f"crawled.{catalog}")
+
+
+def tables_registered(catalog: str, tables: int) -> Checkpoint[int]:
+    return _number(f"tables.{catalog}.{tables}")
+
+
+def dagster_purged(instance: str) -> Checkpoint[int]:
+    return _number(f"dagster.{instance}")
+
+
+def last_alert(topic: str) -> Checkpoint[str]:
+    """Returns the checkpoint of what a topic's last alert was about, which is not sent twice."""
+    return _text(topic)
+
+
+def last_good_checksum(table: str) -> Checkpoint[str]:
+    return _text(f"checked.{table}")
+
+
+class Checkpoints:
+    """One feed's checkpoints, as they were when last read."""
+
+    def __init__(self, ledger: Ledger, feed: str) -> None:
+        self._ledger, self._feed = ledger, feed
+        self._stored = ledger.checkpoints(feed)
+
+    def __getitem__(self, checkpoint: Checkpoint[T]) -> T:
+        text = self._stored.get(checkpoint.name)
+        return checkpoint.parse(text) if text else checkpoint.default
+
+    def __setitem__(self, checkpoint: Checkpoint[T], value: T) -> None:
+        self.update([(checkpoint, value)])
+
+    def update(self, values: Iterable[tuple[Checkpoint[T], T]]) -> None:
+        self._save({c.name: None if v == c.default else c.spell(v) for c, v in values})
+
+    def clear(self, *checkpoints: Checkpoint[Any]) -> None:
+        self._save({checkpoint.name: None for checkpoint in checkpoints})
+
+    def clear_all(self) -> None:
+        self._save(dict.fromkeys(self._stored.keys() - {LEASE.name}))
+
+    def _save(self, texts: Mapping[str, str | None]) -> None:
+        if changed := {k: text for k, text in texts.items() if self._stored.get(k) != text}:
+            self._ledger.save_checkpoints(self._feed, changed)
+            self._stored = {k: text for k, text in (self._stored | changed).items() if text}

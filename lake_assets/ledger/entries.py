@@ -1,0 +1,212 @@
+"""The entries of a feed's log, and the records inside them.
+
+This is a stored format. A field that is renamed keeps its stored name, and a change that old
+ledgers cannot meet needs a new format version.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from msgspec import Struct, field, structs
+
+from lake_assets.engines.files import DataFile
+from lake_assets.schema.columns import Column
+from lake_assets.schema.drift import Change
+from lake_assets.services.ledger_db import Position
+from lake_assets.services.storage import StoredFile
+
+DeliveryState = Literal[
+    "pending", "loaded", "held", "rejected", "duplicate", "superseded", "skipped"
+]
+ReasonKind = Literal[
+    "unreadable", "drift", "personal_data", "quality", "overwrite", "order", "reload", "empty"
+]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+class Replaceable:
+    """Gives a Struct a `replace` method. Structs decode three times as fast as dataclasses."""
+
+    __slots__ = ()
+
+    def replace(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)  # type: ignore[type-var]
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """One reason why a delivery is held."""
+
+    kind: ReasonKind
+    message: str
+    subject: str = ""
+    """Tells it from other reasons of its kind, and stays the same when it is judged again."""
+    final: bool = False
+    """No approval overrides it."""
+    extent: tuple[str, ...] = ()
+    """What was found, from the general to the particular. It never holds a row's value."""
+
+    @property
+    def token(self) -> str:
+        return ":".join([self.kind, *map(digest, (self.subject, *self.extent))])
+
+
+class Approval(Struct, Replaceable, frozen=True):
+    """A person's permission to load a delivery despite some reasons."""
+
+    fingerprint: str = field(name="feed_file")
+    """That of the feed file that it was given under; empty for any."""
+    waived: tuple[str, ...] = ()
+    """Reason tokens. The first parts of one, such as its kind, waive all that begin so."""
+    retires: tuple[int, ...] = ()
+    """Deliveries that go when this one loads."""
+
+
+class Decision(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
+    """Who approved, rejected or otherwise decided something, when and why."""
+
+    action: str
+    by: str
+    time: str
+    reason: str | None = None
+
+
+class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
+    """One version of a file, or of a folder closed by `_SUCCESS`."""
+
+    id: int
+    file: str
+    size: int
+    etag: str
+    modified: float
+    sha256: str
+    sort_key: str = field(name="place")
+    """Sorts deliveries into source order. Versions of one delivery share it."""
+    state: DeliveryState
+    parts: tuple[StoredFile, ...] = ()
+    in_full_load_dir: bool = field(default=False, name="apart")
+    """It lies under `source.full_load`."""
+    is_full_load: bool = field(default=False, name="snapshot")
+    """It is part of the CDC snapshot, which ranks below every change."""
+    rows: int = 0
+    quarantined: int = 0
+    filtered: int = 0
+    reasons: tuple[Reason, ...] = ()
+    changes: tuple[Change, ...] = ()
+    results_entry: int = field(default=0, name="judged")
+    """The entry that holds its last rule results."""
+    fingerprint: str = field(default="", name="feed_file")
+    """The fingerprint of the feed file that held it."""
+    loaded_at: str = ""
+    related: int = 0
+    """What it duplicates, or what superseded it."""
+    approval: Approval | None = None
+    decisions: tuple[Decision, ...] = ()
+    replay_reason: Literal["retry", "rebuild", "restore"] | None = field(default=None, name="again")
+    """Why it is to be judged once more, though it has loaded before."""
+    extends: int = 0
+    """The unfinished version of the file that this one completes, whose rows had loaded."""
+
+    @property
+    def path(self) -> tuple[bool, str]:
+        return self.in_full_load_dir, self.file
+
+    @property
+    def rank(self) -> tuple[str, int]:
+        return self.sort_key, self.id
+
+    @property
+    def loaded(self) -> int:
+        return self.rows - self.quarantined - self.filtered if self.state == "loaded" else 0
+
+    def waived_under(self, fingerprint: str) -> tuple[str, ...]:
+        """What its approval waives, unless that was given under another feed file."""
+        approval = self.approval
+        return approval.waived if approval and approval.fingerprint in ("", fingerprint) else ()
+
+    def superseded_by(self, id: int) -> "Delivery":
+        return self.replace(state="superseded", related=id, reasons=(), replay_reason=None)
+
+    @property
+    def stored_files(self) -> tuple[StoredFile, ...]:
+        return self.parts or (StoredFile(self.file, self.size, self.etag, self.modified),)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One delivery's share of an alert."""
+
+    event: str
+    file: str
+    lines: tuple[str, ...]
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CrawledSchema:
+    """The schema of what arrives, whether or not it passes."""
+
+    columns: dict[str, str]
+    partition_keys: tuple[str, ...]
+    format: str
+    delimiter: str | None = None
+    header_lines: int = 0
+    quoted: bool = False
+
+
+class FeedSchema(Struct, Replaceable, frozen=True):
+    """The columns of a feed's loaded rows, and the settings that they were loaded under."""
+
+    agreed: tuple[Column, ...] = ()
+    """The columns that a delivery is expected to have."""
+    stored: dict[str, str] = {}
+    """The table's column names and types: derived and masked."""
+    settings_used: dict[str, str] = field(default_factory=dict, name="meaning")
+    """The settings whose change would be a breaking one."""
+    earlier: dict[str, str] = {}
+    """The types from before a rebuild, which its files are read as wherever they fit."""
+
+    @property
+    def known_types(self) -> dict[str, str]:
+        return self.earlier | {c.name: c.type for c in self.agreed if not c.blank}
+
+
+class Entry(Struct, Replaceable):
+    """One commit. It is all that a follower needs, and only a purge ever changes it."""
+
+    time: str = field(default_factory=now)
+    deliveries: list[Delivery] = []
+    added: list[DataFile] = []
+    removed: list[str] = []
+    retired: list[int] = []
+    """Deliveries whose rows leave the tables."""
+    schema: FeedSchema | None = field(default=None, name="shape")
+    rewrite: bool = False
+    """The tables must be made again from the curated files."""
+    purge: bool = False
+    """Their old files hold clear text."""
+    renames: dict[str, str] = {}
+    crawls: list[CrawledSchema] = []
+    results: dict[int, list[dict[str, Any]]] = {}
+    """By delivery, one record a rule."""
+    observed: dict[int, dict[str, float]] = {}
+    """By loaded delivery, the metrics that later rules may look back on."""
+    notices: list[Notice] = []
+    abandoned: list[Position] = []
+    """Positions from another history. A table that is at one may be overwritten."""
+    decision: Decision | None = None
+    """Who asked for the entry, if a person did."""
+
+    @property
+    def identity(self) -> int:
+        """Tells it from an entry of the same number in another history, and survives erasing."""
+        return int(digest(self.time)[:15], 16)

@@ -1,0 +1,1 @@
+"""Turns verdicts into an entry and its curated and quarantined files."""

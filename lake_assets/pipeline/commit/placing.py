@@ -1,0 +1,70 @@
+"""Moves committed files from staging to where readers see them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from posixpath import basename
+
+from lake_assets.engines.files import entry_number
+from lake_assets.errors import ConfigError, FileChanged
+from lake_assets.ledger import checkpoints
+from lake_assets.pipeline.commit.rule_results import write_results
+from lake_assets.pipeline.context import Entries, FeedContext
+from lake_assets.pipeline.discover.originals import in_parallel
+
+
+def place_files(ctx: FeedContext) -> None:
+    ctx.log.sync_mirror()
+    ctx.retry_on_conflict(partial(ctx.follow, checkpoints.FILES_PLACED, _place_files))
+
+
+def lost_files_fault(ctx: FeedContext) -> str | None:
+    """Returns what to say if files that the ledger names are not in storage."""
+    folders = (f"curated/{ctx.name}", f"quarantine/{ctx.name}", ctx.staging)
+    # Staging is listed first, since files move out of it.
+    present = {basename(f.name) for folder in reversed(folders) for f in ctx.store.list(folder)}
+    lost = [name for name in ctx.state.files if basename(name) not in present]
+    ctx.refresh()
+    if not (lost := [name for name in lost if name in ctx.state.files]):
+        return None
+    return (
+        f"{ctx.name} has lost {len(lost):,} of its curated or quarantined files, such as "
+        f"{ctx.store.url(lost[0])}. Restore them, or run `{ctx.feed.command('rebuild')}`, "
+        "which makes them again from the raw files."
+    )
+
+
+@contextmanager
+def curated_files_needed(ctx: FeedContext) -> Iterator[None]:
+    """Turns the error for a file that is gone into one that says how to mend it."""
+    try:
+        yield
+    except FileChanged:
+        if fault := lost_files_fault(ctx):
+            raise ConfigError(fault) from None
+        raise
+
+
+def _place_files(ctx: FeedContext, entries: Entries) -> None:
+    store, live = ctx.store, ctx.state.files
+
+    def place(name: str) -> None:
+        # It has been placed already or, if it is lost, is missed by whatever needs it.
+        with suppress(FileChanged):
+            store.copy(f"{ctx.staging}/{basename(name)}", name)
+
+    added = [file.name for _, entry in entries for file in entry.added if file.name in live]
+    store.delete(name for _, entry in entries for name in entry.removed)
+    in_parallel(store, place, added)
+    if added and ctx.log.refresh():
+        # Another run may have removed, in the meantime, what was just put in place.
+        store.delete(name for name in added if name not in live)
+    for number, entry in entries:
+        if entry.results:
+            write_results(ctx, number, entry)
+    if any(entry.purge for _, entry in entries):
+        from lake_assets.pipeline.commit.purge import purge_values
+
+        purge_values(ctx)
+    staged = [file.name for file in store.list(ctx.staging)]
+    store.delete(name for name in staged if entry_number(name) <= entries[-1][0])

@@ -1,0 +1,118 @@
+"""After a mask changes, erases what the ledger and the rule results said of the rows' values.
+
+Any rule or bad row may have quoted any column, so every detail goes. Verdicts stay.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lake_assets.config.loading import Feed
+from lake_assets.ledger.entries import Delivery, Entry, Notice
+from lake_assets.ledger.log import encode
+from lake_assets.pipeline.commit.rule_results import write_results
+from lake_assets.pipeline.context import FeedContext
+
+ERASED = "the details were erased when a mask changed"
+QUOTING_EVENTS = ("held", "quarantined")
+
+
+def without_details(delivery: Delivery) -> Delivery:
+    reasons = [
+        replace(r, message=f"{r.subject}: {ERASED}") if r.kind == "quality" and r.subject else r
+        for r in delivery.reasons
+    ]
+    return delivery.replace(reasons=tuple(reasons))
+
+
+def without_quotes(notice: Notice) -> Notice:
+    return replace(notice, lines=(ERASED,)) if notice.event in QUOTING_EVENTS else notice
+
+
+def purge_values(ctx: FeedContext) -> None:
+    """The purging entry itself drops all of this from the state, so replay ends as it did."""
+    _erase(ctx, ctx.state.purged_at, _without_values)
+    for feed in readers_of(ctx):
+        aliases = [alias for alias, name in feed.settings.references.items() if name == ctx.name]
+        _purge_what_rules_read(FeedContext(feed, ctx.services), aliases)
+
+
+def readers_of(ctx: FeedContext) -> list[Feed]:
+    """The other feeds that have a rule whose result may be one of this feed's values."""
+    return [
+        feed
+        for feed in ctx.services.project.feeds()[0]
+        if feed.name != ctx.name
+        and any(
+            name == ctx.name and _reads_values(feed.rules_text or "", [alias])
+            for alias, name in feed.settings.references.items()
+        )
+    ]
+
+
+def _erase(ctx: FeedContext, before: int, erased: Callable[[Entry], Entry]) -> None:
+    ledger = ctx.services.ledger
+    for number, entry in ctx.log.since(0):
+        if number >= before:
+            break
+        if (bare := erased(entry)) != entry:
+            write_results(ctx, number, bare)
+            ctx.log.overwrite(number, bare)
+    ledger.save_snapshot(ctx.name, encode(ctx.state))
+    ctx.services.alerts_file.erase(ctx.name, QUOTING_EVENTS, ERASED)
+
+
+def _reads_values(text: str, aliases: Sequence[str]) -> bool:
+    """It names a rule that computes a number from one of those references. Others only count."""
+    words = set(re.findall(r"\w+", text.casefold()))
+    named = any(words.issuperset(re.findall(r"\w+", alias.casefold())) for alias in aliases)
+    return named and not words.isdisjoint(("customsql", "aggregatematch"))
+
+
+def _purge_what_rules_read(reader: FeedContext, aliases: Sequence[str]) -> None:
+    erased = partial(_without_what_rules_read, aliases)
+
+    def erase_from_state() -> None:
+        state = reader.state
+        explained = [delivery for delivery in state.deliveries.values() if delivery.reasons]
+        now = Entry(deliveries=explained, observed=dict(state.observed))
+        if (bare := erased(now)) != now:
+            reader.log.commit(bare)
+
+    reader.retry_on_conflict(erase_from_state)
+    _erase(reader, reader.state.head + 1, erased)
+
+
+def _without_what_rules_read(aliases: Sequence[str], entry: Entry) -> Entry:
+    tells = partial(_reads_values, aliases=aliases)
+    return entry.replace(
+        deliveries=[
+            without_details(d) if any(tells(r.message) for r in d.reasons) else d
+            for d in entry.deliveries
+        ],
+        results={
+            id: [_verdict_only(record) if tells(record["rule"]) else record for record in records]
+            for id, records in entry.results.items()
+        },
+        observed={
+            id: {key: value for key, value in metrics.items() if not tells(key)}
+            for id, metrics in entry.observed.items()
+        },
+        notices=[without_quotes(n) if any(map(tells, n.lines)) else n for n in entry.notices],
+    )
+
+
+def _without_values(entry: Entry) -> Entry:
+    return entry.replace(
+        deliveries=[without_details(delivery) for delivery in entry.deliveries],
+        added=[replace(file, bounds={}) for file in entry.added],
+        results={id: list(map(_verdict_only, records)) for id, records in entry.results.items()},
+        observed={},
+        notices=list(map(without_quotes, entry.notices)),
+    )
+
+
+def _verdict_only(record: dict[str, Any]) -> dict[str, Any]:
+    return record | {"failureReason": record["failureReason"] and ERASED, "evaluatedMetrics": {}}

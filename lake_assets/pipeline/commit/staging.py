@@ -1,0 +1,109 @@
+"""Turns a drafted entry's staged rows into the files that it names."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from posixpath import basename
+
+import polars as pl
+
+from lake_assets.engines import parquet
+from lake_assets.engines.files import DataFile
+from lake_assets.engines.finalize import NO_ROWS, ROW_ID, Finalize, Rewrite
+from lake_assets.errors import ServiceError
+from lake_assets.escaping import one_line
+from lake_assets.ledger.entries import Entry
+from lake_assets.ledger.state import is_curated
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.validate.batch import Batch
+
+
+def finalize_batch(batch: Batch) -> None:
+    """Completes the batch's entry."""
+    ctx, entry = batch.ctx, batch.entry
+    retried = frozenset(
+        id for id in batch.passed if batch.state.deliveries[id].replay_reason == "retry"
+    )
+    finalize = Finalize(
+        ctx.staging_writer(),
+        batch.schema.stored,
+        frozenset(batch.passed),
+        refused_rows(batch),
+        quarantined_rows(ctx, retried, dict.fromkeys(ROW_ID, "bigint")),
+    )
+    finalized = ctx.engine.map(finalize, batch.exam.parts) if batch.passed else []
+    curated = _destined(ctx, "curated", (part.curated for part in finalized))
+    quarantined = _destined(ctx, "quarantine", (part.quarantined for part in finalized))
+    filtered = (replace(part.filtered, filtered=True) for part in finalized if part.filtered)
+    entry.added += curated + quarantined + _destined(ctx, "curated", filtered)
+    _account(batch, retried, _rows(curated), _rows(quarantined))
+    rewrite_loaded_files(ctx, entry, retried)
+
+
+def refused_rows(batch: Batch) -> pl.DataFrame:
+    return pl.concat([NO_ROWS, *(rows.select(NO_ROWS.columns) for rows in batch.refused)])
+
+
+def quarantined_rows(
+    ctx: FeedContext, ids: frozenset[int], columns: dict[str, str]
+) -> pl.DataFrame:
+    files = [file for file in ctx.state.quarantined if not ids.isdisjoint(file.deliveries)]
+    return parquet.read_all(ctx.store, files, columns).filter(pl.col(ROW_ID[0]).is_in(list(ids)))
+
+
+def rewrite_loaded_files(
+    ctx: FeedContext, entry: Entry, retried: frozenset[int] = frozenset()
+) -> None:
+    """Takes retired rows out of the loaded files, and widens them with the table."""
+    before = ctx.state.schema.stored
+    types = entry.schema.stored if entry.schema else before
+    retyped = any(types.get(name) != kind for name, kind in before.items())
+    retired = frozenset(entry.retired)
+    entry.rewrite |= retyped or bool(retired and ctx.settings.mode.ordered)
+    if not (retyped or retired or retried):
+        return
+    jobs = [
+        (file, retired if is_curated(file) else retired | retried)
+        for file in ctx.state.files.values()
+    ]
+    jobs = [(file, gone) for file, gone in jobs if retyped or not gone.isdisjoint(file.deliveries)]
+    rewritten = ctx.engine.map(Rewrite(ctx.staging_writer(), types), jobs)
+    for (old, _), new in zip(jobs, rewritten, strict=True):
+        entry.removed.append(old.name)
+        entry.added += _destined(ctx, old.name.partition("/")[0], [new])
+
+
+def _destined(ctx: FeedContext, area: str, files: Iterable[DataFile | None]) -> list[DataFile]:
+    """Keys of filtered rows lie in a hidden folder, so that readers do not take them for rows."""
+    folders = {False: f"{area}/{ctx.name}", True: f"{area}/{ctx.name}/_filtered"}
+    return [replace(f, name=f"{folders[f.filtered]}/{basename(f.name)}") for f in files if f]
+
+
+def _rows(files: Sequence[DataFile]) -> Counter[int]:
+    rows: Counter[int] = Counter()
+    for file in files:
+        rows.update(file.deliveries)
+    return rows
+
+
+def _account(
+    batch: Batch, retried: frozenset[int], loaded: Counter[int], quarantined: Counter[int]
+) -> None:
+    """Rows in = loaded + quarantined + filtered, by the files as they were really written."""
+    for position, delivery in enumerate(batch.entry.deliveries):
+        id = delivery.id
+        if id in retried:
+            in_tables = batch.state.deliveries[id].loaded + loaded[id]
+            filtered = delivery.rows - in_tables - quarantined[id]
+            batch.entry.deliveries[position] = delivery.replace(
+                quarantined=quarantined[id], filtered=filtered
+            )
+        elif id in batch.passed and (loaded[id], quarantined[id]) != (
+            delivery.loaded,
+            delivery.quarantined,
+        ):
+            raise ServiceError(
+                f"{one_line(delivery.file)} has {delivery.rows:,} rows, but {loaded[id]:,} were "
+                f"staged to load, {quarantined[id]:,} quarantined and {delivery.filtered:,} "
+                "filtered. Nothing was loaded."
+            )

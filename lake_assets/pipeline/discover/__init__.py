@@ -1,0 +1,1 @@
+"""Finds new files in the source, records them, and archives those that have loaded."""

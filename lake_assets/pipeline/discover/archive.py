@@ -1,0 +1,129 @@
+"""Moves loaded files to the archive. It deletes only bytes that the archive is proved to hold."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from posixpath import dirname, join
+from typing import BinaryIO
+
+from lake_assets.errors import FileChanged, ServiceError
+from lake_assets.escaping import one_line
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import Delivery, Entry
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import (
+    MARKER,
+    Arrival,
+    ancestors,
+    list_source,
+    source_of,
+    wanted,
+)
+from lake_assets.pipeline.discover.originals import (
+    archive_prefixes,
+    find_copy,
+    in_parallel,
+    is_there,
+    sha256_of,
+)
+from lake_assets.services.storage import Store, StoredFile
+
+GRACE_SECONDS = 3600
+"""How long a file that may yet grow stays in the source, after it was last written."""
+_TEXT = (".csv", ".tsv", ".psv", ".txt", ".dat", ".jsonl", ".ndjson")
+
+
+def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:
+    present = _archivable(ctx, arrivals)
+    source = source_of(ctx, False)
+    return bool(present) and (
+        ctx.is_behind(checkpoints.ARCHIVED) or not all(_may_grow(source, d) for d in present)
+    )
+
+
+def archive(ctx: FeedContext) -> None:
+    if not ctx.feed.archive:
+        return
+    ctx.log.sync_mirror()  # once a file is gone, nothing but the log says that it came
+    source, store = source_of(ctx, False), ctx.services.store(ctx.feed.archive)
+    head, deliveries = ctx.state.head, _archivable(ctx, list_source(ctx).arrivals)
+    same = in_parallel(store, partial(_archive_one, source, store), deliveries)
+    if others := [d.id for d, is_same in zip(deliveries, same, strict=True) if not is_same]:
+        ctx.retry_on_conflict(partial(_mark_as_new, ctx, others))
+    # A marker left behind would let the next job's files load before that job has ended.
+    folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
+    for folder in {above for own in folders for above in ancestors(own)}:
+        if not next(wanted(ctx, False, source.list(folder)), None):
+            source.delete([join(folder, MARKER)])
+    ctx.checkpoints[checkpoints.ARCHIVED] = head
+    if others:
+        raise ServiceError(
+            f"{one_line(ctx.state.deliveries[others[0]].file)} in {ctx.feed.source} is not the "
+            "file that loaded, though its size and times are the same. The next run reads it."
+        )
+
+
+def _archivable(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Delivery]:
+    """A snapshot stays: after a reload, only its folder says which files are still part of it."""
+    if not ctx.feed.archive:
+        return []
+    latest = ctx.state.latest
+    present = [latest[a.path] for a in arrivals if a.is_version(latest.get(a.path))]
+    return [d for d in present if d.state in ("loaded", "duplicate") and not d.is_full_load]
+
+
+def _archive_one(source: Store, store: Store, delivery: Delivery) -> bool:
+    """Returns False if the source turns out to hold other bytes than the delivery's."""
+    files = delivery.stored_files
+    if source.local_path("") and sha256_of(source, files) not in (None, delivery.sha256):
+        return False
+    with suppress(FileChanged):  # the sender's next version, which a run will find
+        if _copy(source, store, delivery) and not _may_grow(source, delivery):
+            for file in files:
+                source.delete_version(file.name, file.etag)
+    return True
+
+
+def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
+    """Returns whether the archive holds the delivery. Other bytes there keep their name."""
+    (plain, by_hash), files = archive_prefixes(delivery), delivery.stored_files
+    if find_copy(store, plain, delivery) or find_copy(store, by_hash, delivery):
+        return True
+    places: list[tuple[str, Callable[[str, BinaryIO], object]]] = [(by_hash, store.write)]
+    if not any(store.stat(file.name) for file in files):
+        places.insert(0, (plain, store.create))  # another feed may yet take the name first
+    for prefix, write in places:
+        for file in files:
+            with source.open(file.name, file.etag) as stream:
+                write(prefix + file.name, stream)
+        if find_copy(store, prefix, delivery):
+            return True
+    if is_there(source, files):
+        name = one_line(delivery.file)
+        raise ServiceError(f"The copy of {name} in {store.url()} differs from the file.")
+    return False
+
+
+def _may_grow(source: Store, delivery: Delivery) -> bool:
+    def is_unfinished(file: StoredFile) -> bool:
+        writing = source.is_being_written(file.name)
+        is_recent = abs(time.time() - file.modified) < GRACE_SECONDS
+        return writing or (is_recent and (writing is None or _ends_mid_line(source, file)))
+
+    return bool(source.local_path("")) and any(map(is_unfinished, delivery.stored_files))
+
+
+def _ends_mid_line(source: Store, file: StoredFile) -> bool:
+    """The sign of a copy that broke off, and that the sender may resume."""
+    if not (file.size and file.name.lower().endswith(_TEXT)):
+        return False
+    with suppress(FileChanged), source.open(file.name) as stream:
+        stream.seek(file.size - 1)
+        return stream.read(1) not in b"\r\n\0\x1a"
+    return False
+
+
+def _mark_as_new(ctx: FeedContext, ids: Sequence[int]) -> None:
+    deliveries = [ctx.state.deliveries[id].replace(etag="") for id in ids]
+    ctx.log.commit(Entry(deliveries=deliveries))

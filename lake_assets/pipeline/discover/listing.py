@@ -1,0 +1,228 @@
+"""What lies in a feed's source, and which of it the ledger has not seen."""
+
+import fnmatch
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from operator import attrgetter
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.ledger.entries import Delivery, digest
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.schema.names import natural_key
+from lake_assets.services.storage import Store, StoredFile
+
+MARKER = "_SUCCESS"
+_HIDDEN = re.compile(r"/(?:\.|~\$|_(?![^/]*=[^/]*/)|(?:thumbs\.db|desktop\.ini)$)")
+_TEMPORARY = (
+    *(".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download"),
+    *(".uploading", ".swp", ".lock", "~", "_$folder$"),
+)
+_JOB_OUTPUT = re.compile(r"part-\d{5}")
+# A parallel load puts its segment's or partition's name in front.
+_DMS_SNAPSHOT = re.compile(r"(?:.*[^a-z0-9])?LOAD[0-9A-F]{8}(?![0-9a-z])", re.IGNORECASE)
+
+
+class Arrival(NamedTuple):
+    """A file, or a closed folder taken as one."""
+
+    file: str
+    size: int
+    etag: str
+    modified: float
+    in_full_load_dir: bool = False
+    parts: tuple[StoredFile, ...] = ()
+
+    @property
+    def path(self) -> tuple[bool, str]:
+        return self.in_full_load_dir, self.file
+
+    def is_version(self, delivery: Delivery | None) -> bool:
+        if delivery is None or (delivery.etag == self.etag and delivery.size == self.size):
+            return delivery is not None
+        # What is left of a folder whose archiving was cut short.
+        return bool(self.parts) and delivery.state == "loaded" and {*self.parts} < {*delivery.parts}
+
+    @property
+    def stored_files(self) -> tuple[StoredFile, ...]:
+        return self.parts or (StoredFile(*self[:4]),)
+
+
+@dataclass
+class Listing:
+    arrivals: list[Arrival]
+    open_folders: list[str]
+    """Folders that wait for their marker."""
+
+
+def source_of(ctx: FeedContext, in_full_load_dir: bool) -> Store:
+    return ctx.services.store(ctx.feed.full_load or "" if in_full_load_dir else ctx.feed.source)
+
+
+def roots(ctx: FeedContext) -> tuple[bool, ...]:
+    return (True, False) if ctx.feed.full_load else (False,)
+
+
+def list_source(ctx: FeedContext, known_too: bool = True) -> Listing:
+    """Without `known_too`, files that the ledger has seen may be left out, which is quicker."""
+    listing = Listing([], [])
+    for in_full_load_dir in roots(ctx):
+        found = group_folders(
+            ctx, in_full_load_dir, list(source_of(ctx, in_full_load_dir).list()), known_too
+        )
+        listing.arrivals += found.arrivals
+        listing.open_folders += found.open_folders
+    return listing
+
+
+def wanted(
+    ctx: FeedContext, in_full_load_dir: bool, files: Iterable[StoredFile]
+) -> Iterator[StoredFile]:
+    feed, source = ctx.feed, ctx.settings.source
+    root = f"{feed.full_load if in_full_load_dir else feed.source}/"
+    others = (feed.archive, feed.source if in_full_load_dir else feed.full_load)
+    inside = tuple(f"{o}/".removeprefix(root) for o in others if o and o.startswith(root))
+    globs = source.full_load.pattern if in_full_load_dir and source.full_load else source.pattern
+    pattern = re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
+    for file in files:
+        name = file.name
+        if name.startswith(inside) or _is_ignored(name):
+            continue
+        if not name.isascii() and (spelled := os.fsencode(name).decode(errors="replace")) != name:
+            file = file._replace(name=spelled)  # so that the ledger can hold it, and say why
+        if not globs or pattern.match(basename(name)) or pattern.match(name):
+            yield file
+
+
+def _is_ignored(name: str) -> bool:
+    folded = name.lower()
+    return folded.endswith(_TEMPORARY) or _HIDDEN.search("/" + folded) is not None
+
+
+def group_folders(
+    ctx: FeedContext, in_full_load_dir: bool, files: Sequence[StoredFile], known_too: bool = True
+) -> Listing:
+    """Takes the files of each folder under a marker as one delivery."""
+    waits = ctx.settings.source.wait_for_success
+    closed = {dirname(f.name) for f in files if MARKER in f.name and basename(f.name) == MARKER}
+    known = ctx.state.deliveries.values()
+    if waits is None and any(map(attrgetter("parts"), known)):
+        waits = True
+    job_output = wanted(ctx, in_full_load_dir, [file for file in files if "part-" in file.name])
+    if waits is False or not (closed or waits or any(job_output)):
+        if not (known_too or ctx.feed.archive):  # a known file may be due to move there
+            files = _changed(ctx, in_full_load_dir, files)
+        return Listing(
+            [Arrival(*file, in_full_load_dir) for file in wanted(ctx, in_full_load_dir, files)], []
+        )
+    candidates = list(wanted(ctx, in_full_load_dir, files))
+    taken_singly = {
+        dirname(d.file) for d in known if d.in_full_load_dir == in_full_load_dir and not d.parts
+    }
+    by_folder: dict[str, list[StoredFile]] = {}
+    # A job's output replaces a table as a whole, partitions and all.
+    swaps = ctx.settings.mode.whole_table
+    at_root = swaps and all(_JOB_OUTPUT.match(basename(file.name)) for file in candidates)
+    for file in candidates:
+        folder = dirname(file.name)
+        if swaps:
+            folder = next((f for f in ancestors(folder) if f in closed and (f or at_root)), folder)
+        by_folder.setdefault(folder, []).append(file)
+    listing = Listing([], [])
+    for folder, parts in by_folder.items():
+        whole = (folder or at_root) and folder not in taken_singly
+        if whole and not closed.isdisjoint(ancestors(folder)):
+            size, modified = sum(p.size for p in parts), max(p.modified for p in parts)
+            etag = digest(*(part[:3] for part in parts))
+            listing.arrivals.append(
+                Arrival(folder or ".", size, etag, modified, in_full_load_dir, tuple(parts))
+            )
+        elif whole and (waits or any(_JOB_OUTPUT.match(basename(p.name)) for p in parts)):
+            listing.open_folders.append(folder or ".")
+        else:
+            listing.arrivals += [Arrival(*part, in_full_load_dir) for part in parts]
+    return listing
+
+
+def _changed(
+    ctx: FeedContext, in_full_load_dir: bool, files: Sequence[StoredFile]
+) -> list[StoredFile]:
+    latest = ctx.state.latest.get
+    return [
+        file
+        for file in files
+        if (last := latest((in_full_load_dir, file.name))) is None
+        or last.etag != file.etag
+        or last.size != file.size
+    ]
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """The folder, and those above it that it is only a partition of."""
+    yield folder
+    while "=" in basename(folder):
+        yield (folder := dirname(folder))
+
+
+def unseen(ctx: FeedContext, arrivals: Iterable[Arrival]) -> list[Arrival]:
+    """Returns those that the ledger does not have, in source order."""
+    latest = ctx.state.latest
+    new = [a for a in arrivals if not a.is_version(latest.get((a.in_full_load_dir, a.file)))]
+    return sorted(new, key=lambda arrival: sort_key_of(ctx.settings, arrival))
+
+
+def finished(ctx: FeedContext, new: Sequence[Arrival], min_age: float = 0) -> list[Arrival]:
+    """Returns those that nobody is writing. In an ordered feed, none overtakes one that waits.
+
+    With `min_age`, a local file must also have been still for so many seconds.
+    """
+    moment = time.time()
+
+    def is_finished(arrival: Arrival) -> bool:
+        store = source_of(ctx, arrival.in_full_load_dir)
+        if store.local_path("") and abs(moment - arrival.modified) < min_age:
+            return False
+        return not any(store.is_being_written(file.name) for file in arrival.stored_files)
+
+    return list((takewhile if ctx.settings.mode.ordered else filter)(is_finished, new))
+
+
+def relevant(ctx: FeedContext, arrivals: list[Arrival]) -> list[Arrival]:
+    """What is new or, with an archive, may be due to move there."""
+    return arrivals if ctx.feed.archive else unseen(ctx, arrivals)
+
+
+def is_full_load(settings: FeedSettings, arrival: Arrival | Delivery) -> bool:
+    dms = settings.source.format == "dms"
+    return arrival.in_full_load_dir or bool(dms and _DMS_SNAPSHOT.match(basename(arrival.file)))
+
+
+def sort_key_of(settings: FeedSettings, arrival: Arrival | Delivery) -> str:
+    tier = "0" if is_full_load(settings, arrival) else "1"
+    when = f"{arrival.modified:020.6f}" if settings.source.order == "time" else ""
+    # DMS names sort as plain text, and its date folders may not sort by time at all.
+    dms = settings.source.format == "dms"
+    return tier + when + (basename(arrival.file) if dms else natural_key(arrival.file))
+
+
+def identity_of(settings: FeedSettings, arrival: Arrival | Delivery) -> tuple[object, ...]:
+    """Equal for the versions of one delivery."""
+    pattern = settings.source.identity
+    if pattern and (found := re.search(pattern, arrival.file)):
+        return arrival.in_full_load_dir, found.groups() or found[0], "captured"
+    return arrival.path
+
+
+def versions_of(
+    settings: FeedSettings, state: State, some: Sequence[Arrival | Delivery]
+) -> list[Delivery]:
+    """The recorded deliveries that share an identity with one of `some`, oldest first."""
+    identities, names = {identity_of(settings, each) for each in some}, {e.file for e in some}
+    near = (d for d in state.deliveries.values() if settings.source.identity or d.file in names)
+    return [delivery for delivery in near if identity_of(settings, delivery) in identities]

@@ -1,0 +1,126 @@
+"""The raw step: records each new file, and its hash, as a pending delivery."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from lake_assets.ledger.entries import Delivery, Entry
+from lake_assets.pipeline.commit.placing import place_files
+from lake_assets.pipeline.commit.unloading import commit_unloading
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import (
+    Arrival,
+    finished,
+    identity_of,
+    is_full_load,
+    sort_key_of,
+    source_of,
+    unseen,
+    versions_of,
+)
+from lake_assets.pipeline.discover.originals import (
+    MISNAMED,
+    Original,
+    in_parallel,
+    is_there,
+    sha256_of,
+)
+from lake_assets.pipeline.discover.resumed_files import extended_by, without_stubs
+from lake_assets.reading.cutting import in_runs
+
+FILES_PER_ENTRY = 5000
+BYTES_PER_TASK = 64 << 20
+
+
+class Hashed(NamedTuple):
+    """A new file that has been read once."""
+
+    arrival: Arrival
+    sha256: str
+    extends: int
+    """The delivery whose bytes it begins with, or 0."""
+
+
+def register(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> None:
+    new = finished(ctx, unseen(ctx, arrivals), min_age)
+    for start in range(0, len(new), FILES_PER_ENTRY):
+        some = new[start : start + FILES_PER_ENTRY]
+        hashed = hash_arrivals(ctx, some)
+        ctx.retry_on_conflict(partial(_commit, ctx, hashed, ctx.state.head))
+        if ctx.settings.mode.ordered and len(hashed) < len(some):
+            return
+
+
+def _commit(ctx: FeedContext, hashed: Sequence[Hashed], hashed_at: int) -> None:
+    place_files(ctx)
+    if ctx.state.head > hashed_at:
+        # Another run may have recorded a later version than this one hashed.
+        hashed = [
+            h
+            for h in hashed
+            if is_there(source_of(ctx, h.arrival.in_full_load_dir), h.arrival.stored_files)
+        ]
+    if (entry := registration(ctx, hashed)).deliveries:
+        commit_unloading(ctx, entry)
+
+
+def hash_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Hashed]:
+    """Leaves out a file that is still changing and, in an ordered feed, all that follow it."""
+    originals = [
+        (source_of(ctx, arrival.in_full_load_dir), arrival.stored_files) for arrival in arrivals
+    ]
+    tasks = list(in_runs(originals, lambda original: original[1], BYTES_PER_TASK))
+    # A few small files are not worth starting a cluster for.
+    run = ctx.engine.map if sum(arrival.size for arrival in arrivals) > BYTES_PER_TASK else map
+    hashes = [sha for some in run(_hash_all, tasks) for sha in some]
+    hashed = []
+    for arrival, sha256 in zip(arrivals, hashes, strict=True):
+        if sha256 and (extends := extended_by(ctx, arrival)) is not None:
+            hashed.append(Hashed(arrival, sha256, extends))
+        elif ctx.settings.mode.ordered:
+            break
+    return hashed
+
+
+def _hash_all(originals: Sequence[Original]) -> list[str | None]:
+    def hash_one(original: Original) -> str | None:
+        return sha256_of(*original) or (MISNAMED if "\ufffd" in original[1][0].name else None)
+
+    return in_parallel(originals[0][0], hash_one, originals)
+
+
+def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
+    """Returns the entry of the new deliveries, and of the old ones that they touch or replace."""
+    state, settings = ctx.state, ctx.settings
+    versions = versions_of(settings, state, [each.arrival for each in hashed])
+    sort_keys = {
+        identity_of(settings, d): d.sort_key
+        for d in versions
+        if d.state in ("loaded", "held", "pending")
+    }
+    changed: list[Delivery] = []
+    id = len(state.deliveries)
+    for arrival, sha256, extends in hashed:
+        last = state.latest.get(arrival.path)
+        if arrival.is_version(last):
+            continue
+        if last and last.sha256 == sha256:
+            changed.append(last.replace(etag=arrival.etag, parts=arrival.parts))
+            continue
+        id += 1
+        if last and last.state in ("held", "pending") and not last.replay_reason:
+            changed.append(last.superseded_by(id))
+        changed.append(
+            Delivery(
+                id=id,
+                sha256=sha256,
+                sort_key=sort_keys.setdefault(
+                    identity_of(settings, arrival), sort_key_of(settings, arrival)
+                ),
+                state="pending",
+                is_full_load=is_full_load(settings, arrival),
+                extends=extends,
+                **arrival._asdict(),
+            )
+        )
+    return without_stubs(ctx, changed)

@@ -1,0 +1,1 @@
+"""Tells others what the log holds: alerts, the catalog and metrics."""

@@ -1,0 +1,79 @@
+"""Words alerts: one message a feed and event, however many files it is about."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lake_assets.errors import ServiceError
+from lake_assets.escaping import one_line, printable
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import Notice, digest, now
+from lake_assets.pipeline.commit.purge import without_quotes
+from lake_assets.pipeline.context import Entries, FeedContext
+from lake_assets.services.alerts import Alert
+
+FILES_IN_FULL = 20
+EVENTS = {
+    "held": "held",
+    "drift": "changed the schema",
+    "quarantined": "had rows quarantined",
+    "duplicate": "came again and loaded nothing",
+    "loaded": "loaded",
+}
+
+
+def send_notices(event: str, ctx: FeedContext, entries: Entries) -> None:
+    found = [
+        # This process may have read the entry before a change of mask erased it.
+        (number, without_quotes(notice) if number < ctx.state.purged_at else notice)
+        for number, entry in entries
+        for notice in entry.notices
+        if notice.event == event
+    ]
+    if found:
+        ctx.services.alerts.send(_alert(ctx, event, found))
+
+
+def _alert(ctx: FeedContext, event: str, found: Sequence[tuple[int, Notice]]) -> Alert:
+    notices = [notice for _, notice in found]
+    what = one_line(notices[0].file) if len(notices) == 1 else f"{len(notices):,} files"
+    changes = [change for notice in notices for change in notice.changes]
+    shown = [notice for i, notice in enumerate(notices) if i < FILES_IN_FULL or notice.changes]
+    paragraphs = ["\n  ".join(map(one_line, [notice.file, *notice.lines])) for notice in shown]
+    if rest := len(notices) - len(shown):
+        paragraphs.append(f"And {rest:,} more: {ctx.feed.command('status')}")
+    return Alert(
+        id=digest(ctx.name, event, found[0][0], found[-1][0]),
+        time=now(),
+        feed=ctx.name,
+        event=event,
+        subject=f"{ctx.name}: {what} {EVENTS[event]}",
+        message="\n\n".join(paragraphs),
+        files=tuple(notice.file for notice in notices),
+        owners=ctx.settings.owners,
+        also=("drift",) if changes and event != "drift" else (),
+        changes=tuple(change.to_json() for change in changes),
+    )
+
+
+def alert_once(
+    ctx: FeedContext,
+    event: str,
+    subject: str,
+    message: str,
+    occasion: str,
+    topic: str | None = None,
+) -> None:
+    """Sends an alert that is not in the log, unless the topic's last had the same occasion."""
+    if ctx.checkpoints[last := checkpoints.last_alert(topic or event)] != occasion:
+        id, owners = digest(ctx.name, event, occasion, ctx.state.head), ctx.settings.owners
+        subject, message = one_line(f"{ctx.name}: {subject}"), printable(message)
+        ctx.services.alerts.send(Alert(id, now(), ctx.name, event, subject, message, owners=owners))
+        ctx.checkpoints[last] = occasion
+
+
+def alert_failure(ctx: FeedContext, event: str, cause: str, topic: str | None = None) -> None:
+    """Never raises: the failure itself matters more, and may be the same outage."""
+    subject = "the warehouse is behind" if event == "warehouse_failed" else "a run failed"
+    message = f"{cause}\n\nNothing is lost. When the cause is mended: {ctx.feed.command('run')}"
+    with suppress(ServiceError):
+        alert_once(ctx, event, subject, message, digest(cause), topic)

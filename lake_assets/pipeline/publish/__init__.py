@@ -1,0 +1,1 @@
+"""Brings Delta and the warehouse up to the log, and checks them against it."""

@@ -1,0 +1,123 @@
+"""The Delta step: brings a feed's tables up to the log, from the curated files alone."""
+
+from functools import partial
+
+import polars as pl
+
+from lake_assets.engines.files import DataFile
+from lake_assets.engines.merge import Keys, Merge, TableWriter
+from lake_assets.engines.parquet import Writer
+from lake_assets.engines.ranking import Ranking
+from lake_assets.errors import ConfigError
+from lake_assets.ledger import checkpoints
+from lake_assets.pipeline.commit.placing import curated_files_needed, place_files
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.publish.delta_table import DeltaTable
+from lake_assets.pipeline.publish.positions import reached_by_delta
+from lake_assets.pipeline.publish.tables import delta_folder, delta_target, in_table, table_columns
+from lake_assets.pipeline.validate.breaking_changes import PARTIAL_ROWS, refuse_breaking_changes
+from lake_assets.schema.names import DELIVERY
+
+
+def publish(ctx: FeedContext) -> None:
+    refuse_breaking_changes(ctx)
+    if ctx.state.changed_at and not ctx.state.rebuilding:
+        ctx.services.claim_storage()
+        with curated_files_needed(ctx):
+            ctx.retry_on_conflict(partial(_publish, ctx))
+
+
+def _publish(ctx: FeedContext) -> None:
+    place_files(ctx)
+    ctx.log.sync_mirror()
+    if ctx.state.rebuilding:
+        return
+    refuse_breaking_changes(ctx)
+    if unfinished := ctx.checkpoints[checkpoints.TABLE_BEING_ERASED]:
+        _erase(ctx, unfinished)
+    with ctx.scratch():
+        tables = [_catch_up(ctx, name) for name in ctx.feed.tables]
+    purged_at = ctx.state.purged_at
+    if ctx.checkpoints[checkpoints.DELTA_PURGED] < purged_at:
+        for table in tables:
+            table.purge(purged_at)
+        if ctx.feed.history_table not in (*ctx.feed.tables, *ctx.services.project.feed_names):
+            _erase(ctx, ctx.feed.history_table)
+        ctx.checkpoints[checkpoints.DELTA_PURGED] = purged_at
+    ctx.checkpoints[checkpoints.DELTA_LOADED] = delta_target(ctx)
+
+
+def _erase(ctx: FeedContext, table: str) -> None:
+    ctx.checkpoints[checkpoints.TABLE_BEING_ERASED] = table
+    ctx.store.delete([file.name for file in ctx.store.list(delta_folder(table))])
+    ctx.checkpoints.clear(checkpoints.TABLE_BEING_ERASED)
+
+
+def retired_since(ctx: FeedContext, position: int, writer: TableWriter) -> Keys:
+    """In an append feed, `_delivery` is the key of what must go."""
+    ids = [id for id, entry in ctx.state.retired_at.items() if entry > position]
+    staged = [ctx.staging_writer().write(pl.DataFrame({DELIVERY: ids}))] if ids else []
+    return Keys(writer, [DELIVERY], staged)
+
+
+def _catch_up(ctx: FeedContext, name: str) -> DeltaTable:
+    state, table = ctx.state, DeltaTable(ctx.store, name)
+    columns = table_columns(ctx, name)
+    partition_by = ctx.settings.partition_by if state.schema.agreed else ()
+    if unknown := [column for column in partition_by if column not in state.schema.stored]:
+        raise ConfigError(f"{ctx.feed.label}: partition_by: there is no column {unknown[0]}.")
+    after = reached_by_delta(ctx, table)
+    same_layout = table.exists and table.partition_by == partition_by
+    if same_layout and after >= state.changed_at:
+        return table
+    if after < state.purged_at:  # a restored table may hold what has been erased
+        ctx.checkpoints.clear(checkpoints.DELTA_PURGED)
+    files = Writer(ctx.store, table.folder, state.changed_at, ctx.settings.row_key)
+    writer = TableWriter(files, columns, partition_by)
+    whole = not same_layout or after < state.rewritten_at
+    if not whole:
+        table = table.with_columns(columns)
+    # If this run loses the race, the files that it wrote are left to the vacuum.
+    added, leaving = _new_files(ctx, name, writer, 0 if whole else after)
+    if whole:
+        table.replace(ctx.log.position(state.changed_at), columns, partition_by, added)
+    else:
+        _swap(ctx, table, added, leaving)
+    return DeltaTable(ctx.store, name)
+
+
+def _new_files(
+    ctx: FeedContext, table: str, writer: TableWriter, after: int
+) -> tuple[list[DataFile], Keys]:
+    """The files for what has loaded after entry `after`, and the keys whose rows they displace."""
+    settings, engine, log = ctx.settings, ctx.engine, ctx.state.curated
+    new = [file for file in log if file.entry > after]
+    if settings.mode.keyed and new:
+        ranking = Ranking(
+            key=settings.key,
+            order_by=settings.order_by,
+            places={d.id: (not d.is_full_load, place) for place, d in enumerate(in_table(ctx))},
+            columns=writer.columns,
+            deletes=settings.mode.has_operations,
+            partial_rows=PARTIAL_ROWS in ctx.state.schema.settings_used,
+            history=table != ctx.name,
+        )
+        rivals = ranking.rivals([file for file in log if file.entry <= after], new)
+        return Merge(writer, ctx.staging_writer(), ranking, new, rivals, bool(after)).run(engine)
+    if settings.mode.in_table:
+        jobs = [(file, d.id) for d in in_table(ctx) for file in new if d.id in file.deliveries]
+        written = engine.map(writer.only, jobs)
+    else:
+        written = engine.map(writer.adopt, new)
+    leaving = retired_since(ctx, after if after else ctx.state.head, writer)
+    return [file for files in written for file in files], leaving
+
+
+def _swap(ctx: FeedContext, table: DeltaTable, added: list[DataFile], leaving: Keys) -> None:
+    near = leaving.near(table.files) if leaving.files else []
+    removed = []
+    for old, new in zip(near, ctx.engine.map(leaving.remove_from, near), strict=True):
+        if new is not None:
+            removed.append(old)
+            added += new
+    table.change(ctx.log.position(ctx.state.changed_at), added, removed)

@@ -1,0 +1,71 @@
+"""A feed's tables as the ledger sees them: their columns, and whether they have caught up."""
+
+from collections.abc import Sequence
+
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import Delivery, digest
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.schema import names
+from lake_assets.services.storage import Store
+
+LINEAGE = {
+    names.DELIVERY: "bigint",
+    names.FILE: "string",
+    names.ROW: "bigint",
+    names.LOADED_AT: "timestamp",
+}
+
+
+def table_columns(ctx: FeedContext, table: str) -> dict[str, str]:
+    columns = ctx.state.schema.stored | LINEAGE
+    if table == ctx.name:
+        return columns
+    time = columns.get(ctx.settings.order_by or "", "timestamp")
+    return columns | {names.VALID_FROM: time, names.VALID_TO: time, names.IS_CURRENT: "boolean"}
+
+
+def in_table(ctx: FeedContext) -> Sequence[Delivery]:
+    """Returns the loaded deliveries whose rows make the table, in source order if that matters."""
+    mode, loaded = ctx.settings.mode, ctx.state.having("loaded")
+    if mode.ordered:
+        loaded.sort(key=lambda delivery: delivery.rank)
+    return mode.in_table(loaded) if mode.in_table else loaded
+
+
+def tables_are_behind(ctx: FeedContext) -> bool:
+    return delta_is_behind(ctx) or warehouse_is_behind(ctx)
+
+
+def delta_is_behind(ctx: FeedContext) -> bool:
+    if not ctx.state.changed_at or ctx.state.rebuilding:
+        return False
+    present = all(has_delta_log(ctx.store, table) for table in ctx.feed.tables)
+    return ctx.checkpoints[checkpoints.DELTA_LOADED] != delta_target(ctx) or not present
+
+
+def warehouse_is_behind(ctx: FeedContext) -> bool:
+    if not (ctx.state.changed_at and ctx.services.warehouse) or ctx.state.rebuilding:
+        return False
+    return ctx.checkpoints[checkpoints.WAREHOUSE_LOADED] != warehouse_target(ctx)
+
+
+def delta_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+    return checkpoints.TablesLoaded(
+        ctx.state.changed_at, digest(ctx.feed.tables, ctx.settings.partition_by)
+    )
+
+
+def warehouse_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+    warehouse = ctx.services.warehouse
+    tables = [ctx.feed.warehouse_table(table) for table in ctx.feed.tables]
+    return checkpoints.TablesLoaded(
+        ctx.state.changed_at, digest(warehouse and warehouse.address(), tables)
+    )
+
+
+def has_delta_log(store: Store, table: str) -> bool:
+    return next(store.list(f"{delta_folder(table)}/_delta_log"), None) is not None
+
+
+def delta_folder(table: str) -> str:
+    return f"delta/{table}"

@@ -1,0 +1,1 @@
+"""What people see and decide: status, approvals, rebuilds and recovery."""

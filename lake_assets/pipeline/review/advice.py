@@ -1,0 +1,86 @@
+"""Why a delivery is where it is, and the command that would move it on."""
+
+from lake_assets.config.loading import Feed
+from lake_assets.escaping import one_line
+from lake_assets.ledger.entries import Delivery
+from lake_assets.ledger.state import State
+from lake_assets.schema.drift import Change, suggest_renames
+
+
+def explain(delivery: Delivery) -> list[str]:
+    """Its reasons, and any schema change that is not one of them."""
+    lines = [reason.message for reason in delivery.reasons]
+    changes = [change.describe() for change in delivery.changes]
+    lines += [text for text in changes if not any(line.startswith(text) for line in lines)]
+    return [one_line(line) for line in lines]
+
+
+def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
+    """A command to paste. It names the delivery by id if its name cannot be shown, or is an id."""
+    name = delivery.file
+    if one_line(name) != name or name.startswith("#"):
+        name = f"#{delivery.id}"
+    words = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return feed.command(verb, *words)
+
+
+def copies_of(state: State, original: Delivery) -> list[Delivery]:
+    copies = [d for d in state.having("duplicate") if d.related == original.id]
+    return [d for d in copies if d.file != original.file and state.latest[d.path] is d]
+
+
+def orphaned(feed: Feed, copy: Delivery, original: Delivery) -> str:
+    return (
+        f"{copy.file} stays unloaded, as a copy of the {original.file} whose rows leave. "
+        f"If it is a delivery of its own: {command('retry', feed, copy)}"
+    )
+
+
+def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
+    """However unlike the names, a masked column's values may be in a column that is new."""
+    added = [change.column for change in delivery.changes if change.change == "added"]
+    dropped = [change.column for change in delivery.changes if change.change == "dropped"]
+    masked = [column for column in dropped if column in feed.settings.masks]
+    return {added[0] if len(added) == 1 else "NEW": masked[0]} if added and masked else {}
+
+
+def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
+    """The way on for a delivery whose change of schema has since been accepted for another."""
+    if delivery.state != "held" or delivery.replay_reason:
+        return []
+    agreed = {column.name: column for column in state.schema.agreed}
+
+    def is_accepted(change: Change) -> bool:
+        column = agreed.get(change.column)
+        if change.change == "added":
+            return bool(column) or change.column in state.renames
+        if change.change == "dropped":
+            return bool(column and not column.required)
+        return bool(column and column.type != change.old)
+
+    if any(r.kind == "drift" for r in delivery.reasons) and any(map(is_accepted, delivery.changes)):
+        return [f"The agreed schema has changed since. To judge it again: {feed.command('retry')}"]
+    return []
+
+
+def next_steps(feed: Feed, delivery: Delivery) -> list[str]:
+    if delivery.state not in ("held", "rejected") and not delivery.quarantined:
+        return []
+    retry = f"after editing {feed.label}: {feed.command('retry')}"
+    if delivery.state == "loaded":
+        return [f"To see the rows: {command('show', feed, delivery)}", f"To replay them, {retry}"]
+    if delivery.state == "rejected":
+        return [f"To judge it after all: {command('retry', feed, delivery)}"]
+    if delivery.state != "held":
+        return []
+    steps = []
+    if renames := suggest_renames(delivery.changes) or _masked_renames(feed, delivery):
+        options = [word for new, old in renames.items() for word in ("--rename", f"{new}={old}")]
+        steps.append(f"If it is a rename: {command('approve', feed, delivery, *options)}")
+    if any(reason.kind == "quality" for reason in delivery.reasons):
+        steps.append(f"For the details: {command('show', feed, delivery)}")
+    if not any(reason.final for reason in delivery.reasons):
+        steps.append(f"To load it as it is: {command('approve', feed, delivery)}")
+    if any(r.final or r.kind == "quality" for r in delivery.reasons):
+        steps.append(f"To judge it again, {retry}")
+    return [*steps, f"To give it up: {command('reject', feed, delivery)}"]

@@ -1,0 +1,72 @@
+"""One delivery's whole story."""
+
+from typing import Any
+
+import polars as pl
+from msgspec.structs import asdict
+
+from lake_assets.engines import parquet
+from lake_assets.engines.finalize import NO_ROWS, Finalize
+from lake_assets.ledger.entries import Delivery, Entry
+from lake_assets.pipeline.commit.placing import place_files
+from lake_assets.pipeline.commit.staging import quarantined_rows
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.failures import redacted_errors
+from lake_assets.pipeline.review.status import delivery_status
+from lake_assets.pipeline.validate.batch import Batch
+from lake_assets.schema.names import DELIVERY, LINE, REASONS, ROW
+
+_WHERE_AND_WHY = {DELIVERY: "bigint", ROW: "bigint", LINE: "bigint", REASONS: "array<string>"}
+
+
+def delivery_detail(ctx: FeedContext, delivery: Delivery, most_rows: int) -> dict[str, Any]:
+    results = ctx.log.results_of([delivery])[delivery.id]
+    related = ctx.state.deliveries.get(delivery.related)
+    with redacted_errors(ctx):
+        rows = _failing_rows(ctx, delivery)
+    return delivery_status(ctx.feed, ctx.state, delivery) | {
+        "sha256": delivery.sha256,
+        "size": delivery.size,
+        "loaded_at": delivery.loaded_at or None,
+        "related": related and {"id": related.id, "file": related.file},
+        "rules": results,
+        "decisions": [asdict(decision) for decision in delivery.decisions],
+        "failing_row_count": rows.height,
+        "failing_rows": rows.sort(ROW).head(most_rows).drop(DELIVERY).to_dicts(),
+    }
+
+
+def _failing_rows(ctx: FeedContext, delivery: Delivery) -> pl.DataFrame:
+    if delivery.state == "loaded" and delivery.quarantined:
+        place_files(ctx)
+        return quarantined_rows(
+            ctx, frozenset({delivery.id}), _WHERE_AND_WHY | ctx.state.schema.stored
+        )
+    if delivery.state in ("held", "rejected") and any(
+        r.kind == "quality" for r in delivery.reasons
+    ):
+        return _found_again(ctx, delivery)
+    return parquet.read_all(ctx.store, [], _WHERE_AND_WHY)
+
+
+def _found_again(ctx: FeedContext, delivery: Delivery) -> pl.DataFrame:
+    """Nothing of a held delivery is stored, so its original is read once more."""
+    state, pending = ctx.state.copy(), delivery.replace(state="pending")
+    state.apply(Entry(deliveries=[pending]))
+    with ctx.scratch():
+        batch = Batch(ctx, state, [pending])
+        batch.read()
+        if not (findings := batch.exam.findings.get(delivery.id)):
+            return parquet.read_all(ctx.store, [], _WHERE_AND_WHY)
+        refused = NO_ROWS
+        if evaluation := batch.evaluate(pending, findings):
+            failed = [r for r in evaluation.results if not r.passed and r.row_level]
+            rows = evaluation.failing_rows(failed)
+            refused = rows.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
+        finalize = Finalize(ctx.staging_writer(), {}, frozenset({delivery.id}), refused, NO_ROWS)
+        files = [bad for _, bad, _ in ctx.engine.map(finalize, batch.exam.parts) if bad]
+        # In a feed that masks, a column that nobody has agreed to may be personal.
+        known = {*state.schema.stored, *ctx.settings.columns, *ctx.settings.mask}
+        guarded = ctx.settings.masks and state.schema.agreed
+        shown = {n: kind for n, kind in findings.types.items() if n in known or not guarded}
+        return parquet.read_all(ctx.store, files, _WHERE_AND_WHY | shown)

@@ -1,0 +1,93 @@
+"""Makes a feed's tables again, from its raw files and the decisions on record."""
+
+from functools import partial
+
+from lake_assets.config.loading import MASK_KEY
+from lake_assets.errors import ConfigError
+from lake_assets.escaping import one_line
+from lake_assets.ledger.entries import Delivery, Entry, FeedSchema
+from lake_assets.pipeline.commit.purge import without_details
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import identity_of, is_full_load, sort_key_of, source_of
+from lake_assets.pipeline.discover.originals import find_original, in_parallel
+from lake_assets.pipeline.publish.tables import in_table
+from lake_assets.pipeline.review.decisions import Proposal, restored
+from lake_assets.pipeline.validate.breaking_changes import (
+    are_of_reading,
+    edits,
+    refuse_breaking_changes,
+    tracked_settings_today,
+    unrecorded_settings,
+)
+
+
+def propose_table_rebuild(ctx: FeedContext) -> Proposal:
+    refuse_breaking_changes(ctx)
+    line = "The Delta and warehouse tables will be made again from the curated files."
+    return Proposal("rebuild", Entry(rewrite=bool(ctx.state.changed_at)), [line])
+
+
+def propose_keeping_rows(ctx: FeedContext) -> Proposal:
+    changed = edits(ctx)
+    if not are_of_reading(changed):
+        refuse_breaking_changes(ctx)
+    lines = ["The loaded rows will stay as they are. Only later files will be read differently:"]
+    lines += [f"  {edit}" for edit in changed.values()]
+    return Proposal("rebuild", unrecorded_settings(ctx) or Entry(), lines, whole_feed=True)
+
+
+def propose_rebuild(ctx: FeedContext) -> Proposal:
+    state = ctx.state
+    loaded = sorted(state.having("loaded"), key=lambda delivery: delivery.rank)
+    originals = in_parallel(source_of(ctx, False), partial(find_original, ctx), loaded)
+    gone = {d.id: d for d, original in zip(loaded, originals, strict=True) if not original}
+    # Under the same mode, deliveries that no longer show in the table are not needed.
+    same_mode = ctx.settings.load == state.schema.settings_used.get("load")
+    if needed := [d for d in (in_table(ctx) if same_mode else loaded) if d.id in gone]:
+        names = ", ".join(f"{one_line(d.file)} (#{d.id})" for d in needed[:10])
+        raise ConfigError(
+            f"{ctx.name} cannot be rebuilt: {len(needed):,} of its originals are gone or changed: "
+            f"{names}. Put them back, or give up their rows: {ctx.feed.command('unload', 'FILE')}"
+        )
+    deliveries = [
+        d.replace(state="superseded") if d.id in gone else restored(ctx, d, "rebuild")
+        for d in loaded
+    ]
+    changed = edits(ctx)
+    misplaced = any(d.is_full_load != is_full_load(ctx.settings, d) for d in loaded)
+    if misplaced or changed.keys() & {"source.order", "source.format"}:
+        deliveries = _placed_again(ctx, deliveries + state.having("held", "pending"))
+    if purge := any(key == MASK_KEY or key.startswith("mask.") for key in changed):
+        detailed = [d for d in state.deliveries.values() if without_details(d) != d]
+        deliveries = list({d.id: without_details(d) for d in detailed + deliveries}.values())
+    earlier = state.schema.known_types
+    entry = Entry(
+        deliveries=deliveries,
+        removed=list(state.files),
+        retired=[delivery.id for delivery in loaded],
+        schema=FeedSchema(settings_used=tracked_settings_today(ctx.feed, state), earlier=earlier)
+        if state.changed_at
+        else None,
+        rewrite=bool(state.changed_at),
+        purge=purge,
+    )
+    lines = [f"The tables will be replaced. Deliveries to read again: {len(loaded) - len(gone):,}."]
+    lines += [f"  {edit}" for edit in changed.values()]
+    if entry.purge:
+        lines.append(
+            "A mask has changed, so the tables' earlier versions will be erased, and with them "
+            "earlier rule metrics and the Dagster runs that this feed was part of."
+        )
+    return Proposal("rebuild", entry, lines, whole_feed=True)
+
+
+def _placed_again(ctx: FeedContext, deliveries: list[Delivery]) -> list[Delivery]:
+    settings, sort_keys = ctx.settings, {}
+    for first in sorted(deliveries, key=lambda delivery: delivery.id, reverse=True):
+        sort_keys[identity_of(settings, first)] = sort_key_of(settings, first)
+    return [
+        d.replace(
+            sort_key=sort_keys[identity_of(settings, d)], is_full_load=is_full_load(settings, d)
+        )
+        for d in deliveries
+    ]

@@ -1,0 +1,84 @@
+"""How a feed stands, in the shape that `run --json` and `status --json` print."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+from lake_assets.config.loading import Feed
+from lake_assets.ledger.entries import Delivery
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import Arrival, Listing, finished, unseen
+from lake_assets.pipeline.review import advice
+from lake_assets.pipeline.validate.sequencing import blocker
+
+
+def feed_status(
+    ctx: FeedContext,
+    state: State,
+    listing: Listing | None = None,
+    only: Iterable[int] | None = None,
+) -> dict[str, Any]:
+    """With a listing, files that no run has seen yet are shown too, without an id.
+
+    `only` narrows the list to some ids, and those that are held. The counts are always of all.
+    """
+    ids = (
+        state.deliveries if only is None else sorted({*only, *(d.id for d in state.having("held"))})
+    )
+    described = {id: delivery_status(ctx.feed, state, state.deliveries[id]) for id in ids}
+    if held := blocker(ctx.settings, state):
+        for delivery in state.having("pending"):
+            if delivery.rank > held.rank and delivery.id in described:
+                described[delivery.id]["waits_for"] = held.file
+    unrecorded = []
+    if listing:
+        new = [a for a in unseen(ctx, listing.arrivals) if not _is_only_touched(state, a)]
+        ready = set(finished(ctx, new))
+        unrecorded = [
+            *(
+                _unrecorded(a.file, "the next run" if a in ready else "a writer to finish")
+                for a in new
+            ),
+            *(_unrecorded(folder, "_SUCCESS") for folder in listing.open_folders),
+        ]
+    counts = Counter(map(attrgetter("state"), state.deliveries.values())) + Counter(
+        pending=len(unrecorded)
+    )
+    return {
+        "deliveries": [*described.values(), *unrecorded],
+        "counts": counts,
+        "rebuilding": state.rebuilding,
+    }
+
+
+def delivery_status(feed: Feed, state: State, delivery: Delivery) -> dict[str, Any]:
+    reasons = () if delivery.state == "pending" else delivery.reasons
+    return {
+        "id": delivery.id,
+        "file": delivery.file,
+        "state": delivery.state,
+        "rows": delivery.rows,
+        "quarantined": delivery.quarantined,
+        "filtered": delivery.filtered,
+        "loaded": delivery.loaded,
+        "reasons": reasons and [{"kind": r.kind, "message": r.message} for r in reasons],
+        "changes": delivery.changes and [change.to_json() for change in delivery.changes],
+        "why": reasons and advice.explain(delivery),
+        "next": [*advice.since_held(feed, state, delivery), *advice.next_steps(feed, delivery)],
+    }
+
+
+def _is_only_touched(state: State, arrival: Arrival) -> bool:
+    """Whether it looks like a recorded file that was moved or restored. A run hashes it to know."""
+    last = state.latest.get(arrival.path)
+    return bool(
+        last and last.etag and (last.size, last.modified) == (arrival.size, arrival.modified)
+    )
+
+
+def _unrecorded(file: str, waits_for: str) -> dict[str, Any]:
+    counts = dict.fromkeys(("rows", "quarantined", "filtered", "loaded"), 0)
+    rest = {"reasons": [], "changes": [], "why": [], "next": [], "waits_for": waits_for}
+    return {"id": None, "file": file, "state": "pending", **counts, **rest}

@@ -1,0 +1,1 @@
+"""Reads pending deliveries, and decides for each: loaded, held or duplicate."""

@@ -1,0 +1,260 @@
+"""Judges a batch as if one delivery at a time, and drafts the entry that would commit it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+import polars as pl
+
+from lake_assets.engines.engine import Examination, Findings
+from lake_assets.ledger.entries import Delivery, Entry, Notice, Reason
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.originals import MISNAMED, Original, find_original, in_parallel
+from lake_assets.pipeline.review import advice
+from lake_assets.pipeline.validate.examine import (
+    declared_columns,
+    examine,
+    file_facts,
+    files_at,
+    has_commas,
+    unreadable,
+)
+from lake_assets.pipeline.validate.hold_reasons import (
+    Waivers,
+    judge_quality,
+    privacy_reasons,
+    schema_reasons,
+    unreadable_reason,
+)
+from lake_assets.pipeline.validate.schema_evolution import crawl_of, schema_after
+from lake_assets.pipeline.validate.sequencing import Sequencer
+from lake_assets.quality.results import Evaluation, glue_records
+from lake_assets.schema.drift import Change, drift
+from lake_assets.schema.names import DELIVERY, OP
+
+GONE = "the file was gone before it could be read. It will be picked up if it comes back"
+BAD_NAME = "its name is not UTF-8. Rename the file, and then reject this delivery"
+
+
+class Batch:
+    def __init__(
+        self,
+        ctx: FeedContext,
+        state: State,
+        deliveries: Sequence[Delivery],
+        as_text: frozenset[str] = frozenset(),
+    ) -> None:
+        """`as_text` names columns that only text can widen."""
+        self.ctx = ctx
+        self.state = state
+        self._deliveries = deliveries
+        self._as_text = as_text
+        self.entry = Entry()
+        self.exam = Examination({})
+        self.refused: list[pl.DataFrame] = []
+        self.judged: dict[int, Delivery] = {}
+        """Deliveries as the entry leaves them."""
+        self.passed: set[int] = set()
+        self.schema = state.schema
+        self._sequencer = Sequencer(ctx.settings, state, deliveries)
+        self._declared = declared_columns(ctx.settings)
+        self._alerted = set(state.alerted)
+        self._observed = dict(state.observed)
+        self._originals: dict[int, Original] = {}
+
+    def read(self) -> None:
+        needed = [d for d in self._deliveries if not self._sequencer.duplicate_of(d)]
+        source = self.ctx.services.store(self.ctx.feed.source)
+        found = in_parallel(source, partial(find_original, self.ctx), needed)
+        self._originals = {d.id: raw for d, raw in zip(needed, found, strict=True) if raw}
+        self.exam = examine(self.ctx, self.state, self._originals, self._as_text, self.entry.time)
+        for lost in (delivery for delivery in needed if delivery.id not in self._originals):
+            self.exam.findings[lost.id] = unreadable(BAD_NAME if lost.sha256 == MISNAMED else GONE)
+
+    def judge(self) -> Entry:
+        """Stops where the rest must wait, or must be read again under a changed schema."""
+        for delivery in self._deliveries:
+            findings = self.exam.findings.get(delivery.id)
+            if delivery.id in self.judged:
+                continue
+            if twin := self._sequencer.duplicate_of(delivery):
+                self._record(delivery.replace(state="duplicate", related=twin.id, reasons=()))
+                self._notify("duplicate", delivery, [f"It has the same bytes as {twin.file}."])
+                continue
+            if findings is None or self._is_stale(findings):
+                break
+            judged = self._judge_one(delivery, findings)
+            if judged.state == "held" and self.ctx.settings.mode.keyed and not judged.replay_reason:
+                break
+        self.entry.deliveries = list(self.judged.values())
+        if self.schema != self.state.schema:
+            self.entry.schema = self.schema
+        return self.entry
+
+    def _is_stale(self, findings: Findings) -> bool:
+        if self.schema.agreed == self.state.schema.agreed:
+            return False
+        if has_commas(self.schema) != has_commas(self.state.schema):
+            return True
+        types = {column.name: column.type for column in self.schema.agreed} | {OP: "string"}
+        read_as = findings.reading.read_as
+        return not read_as or any(types.get(name) != kind for name, kind in read_as.items())
+
+    def _judge_one(self, delivery: Delivery, findings: Findings) -> Delivery:
+        feed, reading = self.ctx.feed, findings.reading
+        waivers = Waivers.of(delivery, self.ctx.fingerprint)
+        if reading.unreadable:
+            if reading.unreadable == GONE and not delivery.replay_reason:
+                delivery = delivery.replace(etag="", sha256="")
+            return self._hold(delivery, [unreadable_reason(reading.unreadable)])
+        delivery = delivery.replace(rows=reading.rows, results_entry=self.state.head + 1)
+        if not reading.columns:
+            empty = Reason("empty", "the file is empty: it has neither header nor rows")
+            accepted = waivers.cover(empty) or delivery.replay_reason
+            return self._load(delivery) if accepted else self._hold(delivery, [empty])
+        is_cdc = self.ctx.settings.mode.has_operations
+        arrived = [column for column in reading.columns if not (is_cdc and column.name == OP)]
+        changes = drift(self.schema.agreed, self._declared, arrived)
+        if not delivery.replay_reason:
+            delivery = delivery.replace(changes=tuple(changes))
+            last = self.entry.crawls[-1] if self.entry.crawls else self.state.crawl
+            if crawl := crawl_of(delivery, reading, self.schema.agreed, last):
+                self.entry.crawls.append(crawl)
+        privacy = list(privacy_reasons(feed, findings))
+        evaluation = None if privacy else self.evaluate(delivery, findings)
+        quality = judge_quality(feed, findings, evaluation, waivers)
+        rows = reading.rows - findings.notes.filtered - quality.quarantined
+        reasons = [
+            *schema_reasons(feed, self.schema, delivery, findings, changes),
+            *privacy,
+            *quality.reasons,
+            *self._sequencer.reasons(delivery, rows),
+        ]
+        if standing := [reason for reason in reasons if not waivers.cover(reason)]:
+            return self._hold(delivery, standing)
+        self.schema = schema_after(
+            feed, self.schema, self._declared, arrived, findings, self._as_text
+        )
+        if quality.refused is not None:
+            self.refused.append(
+                quality.refused.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
+            )
+        if evaluation:
+            self.entry.observed[delivery.id] = self._observed[delivery.id] = dict(
+                evaluation.observed
+            )
+        if delivery.replay_reason != "retry":
+            delivery = delivery.replace(
+                quarantined=quality.quarantined, filtered=findings.notes.filtered
+            )
+        if delivery.quarantined and not delivery.replay_reason:
+            head = f"{delivery.quarantined:,} of {delivery.rows:,} rows were set aside:"
+            lines = [
+                head,
+                *quality.causes,
+                *advice.next_steps(feed, delivery.replace(state="loaded")),
+            ]
+            self._notify("quarantined", delivery, lines)
+        return self._load(delivery)
+
+    def evaluate(self, delivery: Delivery, findings: Findings) -> Evaluation | None:
+        ruleset = self.ctx.feed.ruleset
+        if not (ruleset and findings.measured):
+            return None
+        evaluation = findings.measured.judge(
+            self._history(delivery, ruleset.history_depth),
+            file_facts(*self._originals[delivery.id]) if ruleset.uses_files else (),
+            list_files=partial(files_at, self.ctx),
+        )
+        records = glue_records(
+            evaluation,
+            database=self.ctx.services.project.settings.catalog.database,
+            table=self.ctx.name,
+            run_id=f"{self.ctx.name}-{self.state.head + 1}-{delivery.id}",
+            started=datetime.fromisoformat(self.entry.time),
+            completed=datetime.now(UTC),
+        )
+        self.entry.results[delivery.id] = records
+        return evaluation
+
+    def _history(self, delivery: Delivery, depth: int) -> Mapping[str, Sequence[float]]:
+        """Only what loaded counts, so that one bad file does not lower the bar for the next."""
+        history: dict[str, list[float]] = {}
+        earlier = (
+            [metrics for id, metrics in self._observed.items() if id != delivery.id]
+            if depth
+            else []
+        )
+        for metrics in reversed(earlier[-depth:]):
+            for key, value in metrics.items():
+                history.setdefault(key, []).append(value)
+        return history
+
+    def _hold(self, delivery: Delivery, reasons: list[Reason]) -> Delivery:
+        before = self.state.deliveries[delivery.id]
+        if delivery.replay_reason == "retry":
+            return self._record(
+                before.replace(
+                    reasons=tuple(reasons), replay_reason=None, results_entry=delivery.results_entry
+                )
+            )
+        held = delivery.replace(
+            state="held", reasons=tuple(reasons), fingerprint=self.ctx.fingerprint
+        )
+        if [reason.token for reason in reasons] != [reason.token for reason in before.reasons]:
+            lines = [*advice.explain(held), *advice.next_steps(self.ctx.feed, held)]
+            self._notify("held", held, lines, self._unreported(held))
+        return self._record(held)
+
+    def _load(self, delivery: Delivery) -> Delivery:
+        retires = (
+            delivery.approval.retires if delivery.approval and not delivery.replay_reason else ()
+        )
+        for id in dict.fromkeys(
+            [*(old.id for old in self._sequencer.replaced_by(delivery)), *retires]
+        ):
+            old = self.judged.get(id) or self.state.deliveries[id]
+            if old.state == "loaded":
+                self.entry.retired.append(id)
+                self.entry.observed.pop(id, None)
+                self.passed.discard(id)
+                for copy in advice.copies_of(self.state, old) if not delivery.is_full_load else ():
+                    self._notify("duplicate", copy, [advice.orphaned(self.ctx.feed, copy, old)])
+            if old.state in ("loaded", "held", "pending"):
+                self._supersede(old, delivery)
+        if changes := self._unreported(delivery):
+            self._notify("drift", delivery, [change.describe() for change in changes], changes)
+        loaded = delivery.replace(
+            state="loaded",
+            reasons=(),
+            fingerprint="",
+            replay_reason=None,
+            loaded_at=delivery.loaded_at if delivery.replay_reason else self.entry.time,
+        )
+        if not delivery.replay_reason:
+            self._notify("loaded", loaded, [f"Rows loaded: {loaded.loaded:,}."])
+        self.passed.add(loaded.id)
+        self.entry.rewrite |= self.ctx.settings.mode.in_table is not None
+        return self._record(loaded)
+
+    def _record(self, delivery: Delivery) -> Delivery:
+        for held in self._sequencer.outdated_by(delivery):
+            self._supersede(held, delivery)
+        self.judged[delivery.id] = delivery
+        self._sequencer.record(delivery)
+        return delivery
+
+    def _supersede(self, old: Delivery, new: Delivery) -> None:
+        self.judged[old.id] = old.superseded_by(new.id)
+        self._sequencer.record(self.judged[old.id])
+
+    def _unreported(self, delivery: Delivery) -> list[Change]:
+        changes = [change for change in delivery.changes if change.describe() not in self._alerted]
+        self._alerted.update(change.describe() for change in changes)
+        return changes
+
+    def _notify(
+        self, event: str, delivery: Delivery, lines: Sequence[str], changes: Sequence[Change] = ()
+    ) -> None:
+        self.entry.notices.append(Notice(event, delivery.file, tuple(lines), tuple(changes)))

@@ -1,0 +1,133 @@
+"""The crawled and curated steps: judges what waits, a batch to an entry."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from polars.exceptions import PanicException
+
+from lake_assets.engines.finalize import ValuesDoNotFit
+from lake_assets.errors import ConfigError, FileChanged, ServiceError
+from lake_assets.escaping import one_line
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import Delivery, Entry
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.commit.placing import place_files
+from lake_assets.pipeline.commit.staging import finalize_batch
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import Arrival, finished, list_source, unseen
+from lake_assets.pipeline.discover.registration import hash_arrivals, register, registration
+from lake_assets.pipeline.validate.batch import Batch
+from lake_assets.pipeline.validate.breaking_changes import record_settings, refuse_breaking_changes
+from lake_assets.pipeline.validate.crashes import Crashes
+from lake_assets.pipeline.validate.sequencing import queue
+
+BATCH_FILES = 2000
+BATCH_BYTES = 2 << 30
+MOST_REREADS = 3
+
+
+def validate_pending(
+    ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0
+) -> ServiceError | None:
+    """Registers new files and judges all that wait. Returns why some could not be read."""
+    refuse_breaking_changes(ctx)
+    ctx.services.claim_storage()
+    interrupted = bool(ctx.checkpoints[checkpoints.BEING_READ])
+    crashes, start = Crashes(ctx), ctx.state.head
+    ctx.retry_on_conflict(partial(record_settings, ctx))
+    for _ in range(MOST_REREADS):
+        register(ctx, arrivals, min_age)
+        try:
+            while ctx.retry_on_conflict(partial(_commit_next_batch, ctx, crashes)):
+                pass
+            break
+        except FileChanged:
+            # What a sender is rewriting is a new version; whatever else is gone is a failure.
+            if not unseen(ctx, arrivals := list_source(ctx).arrivals):
+                raise
+    if interrupted and ctx.state.head == start:
+        ctx.retry_on_conflict(lambda: ctx.log.commit(Entry()))  # so that its staged files are dead
+    place_files(ctx)
+    return crashes.failure()
+
+
+def _commit_next_batch(ctx: FeedContext, crashes: Crashes) -> bool:
+    place_files(ctx)
+    refuse_breaking_changes(ctx)  # a rebuild under a newer feed file may have begun
+    deliveries = _capped(crashes.next_batch(queue(ctx.settings, ctx.state)))
+    if not deliveries:
+        return False
+    with ctx.scratch():
+        if (entry := _draft(ctx, deliveries, crashes)) is not None:
+            # A commit that reports failure may still have happened.
+            ctx.keep_staged()
+            ctx.log.commit(entry)
+            crashes.drop_resolved()
+    return True
+
+
+def _draft(ctx: FeedContext, deliveries: Sequence[Delivery], crashes: Crashes) -> Entry | None:
+    """None if the deliveries must be read again, fewer at a time."""
+    as_text: frozenset[str] = frozenset()
+    while True:
+        batch = Batch(ctx, ctx.state, deliveries, as_text)
+        if not _read(batch, deliveries, crashes):
+            return None
+        if not batch.judge().deliveries:
+            raise FileChanged(f"{one_line(deliveries[0].file)} changed while it was read.")
+        try:
+            finalize_batch(batch)
+        except ValuesDoNotFit as error:
+            as_text |= {_widened_to_text(ctx, error.args[0], as_text)}
+        else:
+            return batch.entry
+
+
+def _read(batch: Batch, deliveries: Sequence[Delivery], crashes: Crashes) -> bool:
+    try:
+        with crashes.reading(deliveries):
+            batch.read()
+    except (ServiceError, ConfigError, ImportError):
+        raise
+    except OSError as error:
+        raise ServiceError(f"Reading {batch.ctx.feed.source} failed: {error.strerror}.") from None
+    except (Exception, PanicException) as error:
+        if batch.ctx.services.project.environment.get("LAKE_DEBUG"):
+            raise
+        crashes.blame(deliveries, error)
+        return False
+    return True
+
+
+def _widened_to_text(ctx: FeedContext, column: str, already: frozenset[str]) -> str:
+    declared = ctx.settings.columns.get(column)
+    if (declared and declared.type) or column in already:
+        raise ConfigError(
+            f"{ctx.feed.label}: loaded values of {column} cannot be converted to its new type "
+            f"without change. Undo the edit, or run `{ctx.feed.command('rebuild')}`."
+        )
+    return column
+
+
+def _capped(deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
+    size = 0
+    for count, delivery in enumerate(deliveries[:BATCH_FILES]):
+        size += delivery.size
+        if count and size > BATCH_BYTES:
+            return deliveries[:count]
+    return deliveries[:BATCH_FILES]
+
+
+def dry_run(ctx: FeedContext, state: State, arrivals: Sequence[Arrival] = ()) -> State:
+    """How things would stand after a run. Nothing is recorded, and nothing staged stays."""
+    refuse_breaking_changes(ctx)
+    state = state.copy()
+    state.apply(registration(ctx, hash_arrivals(ctx, finished(ctx, unseen(ctx, arrivals)))))
+    with ctx.scratch():
+        while deliveries := _capped(queue(ctx.settings, state)):
+            batch = Batch(ctx, state, deliveries)
+            batch.read()
+            if not (entry := batch.judge()).deliveries:
+                break
+            state.apply(entry.replace(notices=[]))
+    return state

@@ -1,0 +1,101 @@
+"""The settings that loaded rows depend on. Editing one stops the feed until it is rebuilt."""
+
+import hmac
+from collections.abc import Iterable
+
+from lake_assets.config.loading import MASK_KEY, Feed
+from lake_assets.errors import ConfigError
+from lake_assets.ledger.entries import Entry
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.validate.key_settings import key_settings, leaves_keys_alike
+
+PARTIAL_ROWS = "partial_rows"
+"""Some loaded rows leave out unchanged values, whatever the feed file says today."""
+_OF_READING = (
+    "source.date_format",
+    "source.decimal",
+    "source.timezone",
+    "source.encoding",
+    "source.null_values",
+    "position.",
+)
+
+
+def tracked_settings(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
+    settings = feed.settings
+    settings_used: dict[str, str] = {
+        f"mask.{name}": settings.mask.get(name, "keep") for name in columns
+    }
+    if feed.mask_key and "hash" in settings_used.values():
+        settings_used[MASK_KEY] = hmac.digest(feed.mask_key, b"fingerprint", "sha256").hex()[:8]
+    return (
+        settings_used
+        | key_settings(settings)
+        | {
+            "load": settings.load,
+            "key": ", ".join(settings.row_key) or "none",
+            "order_by": settings.order_by or "none",
+            "source.order": settings.source.order,
+        }
+    )
+
+
+def tracked_settings_today(feed: Feed, state: State) -> dict[str, str]:
+    masks = [key for key in state.schema.settings_used if key.startswith("mask.")]
+    return tracked_settings(feed, [key.removeprefix("mask.") for key in masks])
+
+
+def edits(ctx: FeedContext) -> dict[str, str]:
+    """Returns, by setting, how it differs in a way that matters to the loaded rows."""
+    if not (then := ctx.state.schema.settings_used):
+        return {}
+    today = tracked_settings_today(ctx.feed, ctx.state)
+    # Format 1 did not record declared types, but the agreed schema shows them.
+    then = {key: "none" for key in today if key.startswith("columns.")} | then
+    changed = {
+        key: f"{key} was {old}, is {today[key]}"
+        for key, old in then.items()
+        if today.get(key, old) != old and not leaves_keys_alike(ctx, key, old, today[key])
+    }
+    if MASK_KEY in changed:
+        changed[MASK_KEY] = f"{MASK_KEY} is another key"
+    return changed
+
+
+def are_of_reading(changed: Iterable[str]) -> bool:
+    """Whether these edits may only be following a sender who now writes values differently."""
+    return all(key.startswith(_OF_READING) for key in changed)
+
+
+def refuse_breaking_changes(ctx: FeedContext) -> None:
+    if changed := edits(ctx):
+        feed = ctx.feed
+        keep = (
+            " If the loaded rows are right, and it is the sender who has changed, run "
+            f"`{feed.command('rebuild', '--keep-rows')}`."
+        )
+        raise ConfigError(
+            f"{feed.label} changes what the loaded rows mean: {'; '.join(changed.values())}. "
+            f"Undo the edit, or run `{feed.command('rebuild')}`.{keep * are_of_reading(changed)}"
+        )
+
+
+def unrecorded_settings(ctx: FeedContext) -> Entry | None:
+    """Returns the entry that records today's settings, if the ledger has others or lacks some."""
+    schema = ctx.state.schema
+    settings_used = schema.settings_used and schema.settings_used | tracked_settings_today(
+        ctx.feed, ctx.state
+    )
+    return (
+        Entry(schema=schema.replace(settings_used=settings_used))
+        if settings_used != schema.settings_used
+        else None
+    )
+
+
+def record_settings(ctx: FeedContext) -> None:
+    """Records a harmless edit, so that the next one is compared with it."""
+    refuse_breaking_changes(ctx)
+    if entry := unrecorded_settings(ctx):
+        ctx.log.commit(entry)

@@ -1,0 +1,177 @@
+"""Hands deliveries to the engine, with all that the feed knows."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.engines.block import omitted_by_bare_deletes
+from lake_assets.engines.block_types import Recipe
+from lake_assets.engines.engine import Examination, Findings
+from lake_assets.errors import FileChanged
+from lake_assets.ledger.entries import Delivery, FeedSchema
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.originals import Original, in_parallel, is_unchanged
+from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
+from lake_assets.pipeline.validate.references import references_of
+from lake_assets.quality.plan import FileFacts
+from lake_assets.reading.folders import partition_values
+from lake_assets.reading.model import Expectation, Input, RawFile, Reading
+from lake_assets.schema.columns import Column
+from lake_assets.schema.names import OP
+from lake_assets.schema.types import is_nested
+from lake_assets.services.storage import Store, StoredFile
+
+FETCH_AHEAD_BYTES = 256 << 20
+
+
+def declared_columns(settings: FeedSettings) -> list[Column]:
+    return [
+        Column(name, column.type or "string", column.required, blank=column.type is None)
+        for name, column in settings.columns.items()
+        if name not in settings.derive and not (name == OP and settings.mode.has_operations)
+    ]
+
+
+def has_commas(schema: FeedSchema) -> bool:
+    return any(column.commas for column in schema.agreed)
+
+
+def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]) -> Expectation:
+    schema = state.schema
+    declared = {name: column.type for name, column in settings.columns.items() if column.type}
+    declared |= dict.fromkeys([*as_text, *([OP] if settings.mode.has_operations else [])], "string")
+    agreed = schema.known_types
+    aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
+    named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
+    return Expectation(
+        declared=declared,
+        agreed={name: kind for name, kind in agreed.items() if name not in declared},
+        aliases={new: aliases.get(old, old) for new, old in state.renames.items()} | aliases,
+        known=frozenset(filter(None, named)).union(column.name for column in schema.agreed),
+        secretive=bool(settings.masks),
+        decimal_commas=has_commas(schema),
+    )
+
+
+def examine(
+    ctx: FeedContext,
+    state: State,
+    originals: Mapping[int, Original],
+    as_text: frozenset[str],
+    moment: str,
+) -> Examination:
+    """A delivery that changed while it was read has no findings."""
+    expectation = expectation_of(ctx.settings, state, as_text)
+    deliveries = [state.deliveries[id] for id in originals]
+    recipe = Recipe(
+        settings=ctx.settings,
+        ruleset=ctx.feed.ruleset,
+        expectation=expectation,
+        writer=ctx.staging_writer(),
+        files={delivery.id: delivery.file for delivery in deliveries},
+        loaded_at={
+            d.id: datetime.fromisoformat(
+                d.loaded_at if d.replay_reason in ("rebuild", "restore") else moment
+            )
+            for d in deliveries
+        },
+        snapshots=frozenset(delivery.id for delivery in deliveries if delivery.is_full_load),
+        ignore_added=ctx.settings.drift.added == "ignore" and bool(state.schema.agreed),
+        mask_key=ctx.feed.mask_key,
+    )
+    inputs = [_input(ctx.settings, delivery, originals[delivery.id]) for delivery in deliveries]
+    if ctx.feed.engine.type == "local" and originals:
+        inputs = _fetched(next(iter(originals.values()))[0], inputs)
+    exam = ctx.engine.examine(inputs, recipe, references_of(ctx)) if inputs else Examination({})
+    # The field names of a masked column are as secret as its values, so they must be in no type.
+    found = (column for findings in exam.findings.values() for column in findings.reading.columns)
+    masked = ctx.settings.masks.keys() - expectation.declared.keys()
+    if nested := {c.name for c in found if c.name in masked and is_nested(c.type)}:
+        return examine(ctx, state, originals, as_text | nested, moment)
+    for id, (store, files) in originals.items():
+        if is_unchanged(store, files):
+            _complete_bare_deletes(ctx.settings, expectation, exam.findings[id])
+        else:
+            del exam.findings[id]
+    return exam
+
+
+def _complete_bare_deletes(
+    settings: FeedSettings, expectation: Expectation, findings: Findings
+) -> None:
+    reading = findings.reading
+    omitted = omitted_by_bare_deletes(settings, expectation, reading.read_as)
+    if omitted and findings.notes.only_deletes:
+        blank = (Column(name, kind, blank=True) for name, kind in omitted.items())
+        findings.reading = replace(
+            reading, columns=(*reading.columns, *blank), read_as={**reading.read_as, **omitted}
+        )
+
+
+def unreadable(cause: str) -> Findings:
+    return Findings(Reading(unreadable=cause))
+
+
+def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> Input:
+    store, files = original
+    source, positions = (
+        settings.source,
+        tuple(n for n in settings.columns if n not in settings.derive),
+    )
+    if delivery.in_full_load_dir and source.full_load:
+        source = source.model_copy(update={"header": source.full_load.header})
+    if has_approved_quotes(delivery):
+        source = source.model_copy(update={"multiline": True})
+    if settings.mode.has_operations and positions[:1] == (OP,):
+        positions = positions[1:]
+    return Input(
+        id=delivery.id,
+        files=tuple(RawFile(f.name, f.size, partial(store.open, f.name, f.etag)) for f in files),
+        settings=source,
+        positions=positions,
+        optional_positions=len(
+            [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
+        ),
+        partitions=partition_values(delivery.stored_files[0].name),
+    )
+
+
+def _fetched(store: Store, inputs: list[Input]) -> list[Input]:
+    """Many small remote files are fetched side by side, not one by one as they are parsed."""
+    files = [file for input in inputs for file in input.files]
+    if store.local_path("") or sum(file.size for file in files) > FETCH_AHEAD_BYTES:
+        return inputs
+
+    def fetch(file: RawFile) -> RawFile:
+        with file.open() as stream:
+            return replace(file, open=partial(io.BytesIO, stream.read()))
+
+    fetched = iter(in_parallel(store, fetch, files))
+    return [replace(i, files=tuple(next(fetched) for _ in i.files)) for i in inputs]
+
+
+def file_facts(store: Store, files: Sequence[StoredFile]) -> list[FileFacts]:
+    return [
+        FileFacts(
+            store.url(file.name),
+            file.size,
+            datetime.fromtimestamp(file.modified, UTC),
+            partial(store.open, file.name, file.etag),
+        )
+        for file in files
+    ]
+
+
+def files_at(ctx: FeedContext, location: str) -> list[FileFacts]:
+    """For a file rule that names a path of its own."""
+    folder, _, name = ctx.services.project.locate(location).rpartition("/")
+    store = ctx.services.store(folder)
+    try:
+        return file_facts(store, list(store.list(name)) or list(filter(None, [store.stat(name)])))
+    except FileChanged:
+        return []

@@ -1,0 +1,247 @@
+"""Why a delivery's own content would hold it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import polars as pl
+
+from lake_assets.config.loading import Feed
+from lake_assets.engines.block import missing_masked_columns
+from lake_assets.engines.engine import Findings
+from lake_assets.ledger.entries import Delivery, FeedSchema, Reason, digest
+from lake_assets.privacy.detect import suggested_mask
+from lake_assets.quality.results import Evaluation
+from lake_assets.reading import stray_quotes
+from lake_assets.schema.drift import Change, suggest_renames
+from lake_assets.schema.names import OP, ROW
+from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
+
+_STRAY_QUOTE = Reason("unreadable", "", "stray quote")
+
+
+@dataclass(frozen=True)
+class Waivers:
+    tokens: frozenset[str]
+
+    @classmethod
+    def of(cls, delivery: Delivery, fingerprint: str) -> "Waivers":
+        valid = delivery.waived_under(fingerprint)
+        if not delivery.replay_reason:
+            return cls(frozenset(valid))
+        # What has loaded once has had its schema accepted, and a rule's failure stays accepted
+        # however many rows fail it today. A retry loads only rows that pass, so no count matters.
+        parts = 2 if delivery.replay_reason == "retry" else 3
+        return cls(frozenset({"drift", *(":".join(token.split(":")[:parts]) for token in valid)}))
+
+    def cover(self, reason: Reason) -> bool:
+        if reason.final or not self.tokens:
+            return False
+        return not self.tokens.isdisjoint(accumulate(reason.token.split(":"), "{}:{}".format))
+
+
+def unreadable_reason(cause: str) -> Reason:
+    """Only a quote that seems stray can be approved, since the file is valid as it stands."""
+    if stray_quotes.is_refusal(cause):
+        return replace(_STRAY_QUOTE, message=cause)
+    return Reason("unreadable", cause, final=True)
+
+
+def has_approved_quotes(delivery: Delivery) -> bool:
+    """That approval is about the file's bytes, so it outlives edits to the feed file."""
+    return delivery.approval is not None and _STRAY_QUOTE.token in delivery.approval.waived
+
+
+def schema_reasons(
+    feed: Feed,
+    schema: FeedSchema,
+    delivery: Delivery,
+    findings: Findings,
+    changes: Sequence[Change],
+) -> Iterator[Reason]:
+    settings = feed.settings
+    present = findings.reading.read_as.keys() | settings.derive.keys()
+    old_names = suggest_renames(changes)
+    needed = dict.fromkeys(settings.row_key, "key")
+    needed |= (
+        {settings.order_by: "order_by"} if settings.order_by and not delivery.is_full_load else {}
+    )
+    for column, role in needed.items():
+        if column not in present:
+            message = f"column {column} is missing, and the feed needs it as its `{role}`"
+            yield Reason("drift", message, column, final=True)
+        else:
+            yield from _doubtful_type(feed, schema, column, role, findings)
+    for column in settings.partition_by:
+        if column not in present and column not in schema.stored:
+            yield Reason(
+                "drift", f"there is no column {column} to partition by", column, final=True
+            )
+    for column in (*needed, *settings.partition_by):
+        kind = findings.types.get(column, "")
+        if is_nested(kind) or kind == "binary":
+            message = f"column {column} is {kind}, which cannot be a key, order or partition"
+            yield Reason("drift", message, column, final=True)
+    needs_op = (
+        settings.mode.has_operations
+        and not delivery.is_full_load
+        and settings.source.format != "dms"
+    )
+    if needs_op and OP not in present:
+        yield Reason(
+            "drift",
+            "it has no `op` column. If it goes by another name, declare `op: {from: NAME}` under "
+            "`columns`; approving loads every row as an insert",
+            OP,
+        )
+    for change in changes:
+        if _holds(feed, change) and not (change.change == "dropped" and change.column in needed):
+            old = old_names.get(change.column)
+            hint = f"; it may be {old} under a new name" if old else ""
+            if change.change == "added" and settings.masks and not old:
+                hint = "" if change.column in settings.mask else "; it would be stored unmasked"
+            subject = f"{change.change} {change.column}"
+            extent = (str(change.old),) if change.change == "retyped" else ()
+            yield Reason("drift", change.describe() + hint, subject, extent=extent)
+    if settings.drift.retyped == "hold":
+        yield from _turned_dates(schema, findings)
+
+
+def _turned_dates(schema: FeedSchema, findings: Findings) -> Iterator[Reason]:
+    """One stray `04/13/2024` is enough to turn all the other dates of its file round."""
+    now = {c.name: c.day_first for c in findings.reading.columns if c.day_first is not None}
+    for column in schema.agreed if now else ():
+        if column.day_first not in (None, now.get(column.name, column.day_first)):
+            before, after = ("day", "month") if column.day_first else ("month", "day")
+            message = (
+                f"column {column.name} had the {before} first, and now has the {after} first, so "
+                "03/04 would be read as another date. Approve it if the sender has changed; if "
+                "a value is mistyped, set source.date_format"
+            )
+            yield Reason("drift", message, f"order of {column.name}")
+
+
+def _doubtful_type(
+    feed: Feed, schema: FeedSchema, name: str, role: str, findings: Findings
+) -> Iterator[Reason]:
+    """A guessed type must not decide which rows are one, or which is the newer."""
+    declared = feed.settings.columns.get(name)
+    column = next((column for column in findings.reading.columns if column.name == name), None)
+    if not column or column.blank or (declared and declared.type) or name in feed.settings.derive:
+        return
+    now = findings.reading.read_as[name]
+    before = next((c.type for c in schema.agreed if c.name == name and not c.blank), None)
+    if now == (before or schema.earlier.get(name)):
+        return
+    declare = f"Declare its type under `columns` in {feed.label}"
+    if before and now == "string" and (role == "order_by" or before not in INTEGER_DIGITS):
+        message = (
+            f"the `{role}` column {name} was {before}, and as text its loaded values would compare "
+            f"differently. {declare}: as {before}, so that other values make bad rows, or as "
+            f"string, and then run `{feed.command('rebuild')}`"
+        )
+        yield Reason("drift", message, f"type of {name}", final=True)
+    elif findings.reading.layout and findings.reading.layout.format == "parquet":
+        return  # the file states its types
+    elif role == "order_by" and now == "string" and not column.digits:
+        message = f"{name} was read as text, in which 9 is newer than 10. {declare}, or approve"
+        yield Reason("drift", message, f"type of {name}")
+    elif role == "key" and now in FLOATS and not before:
+        message = (
+            f"the key {name} was read as {now}, so 1.1 and 1.10 are one key. {declare}, or approve"
+        )
+        yield Reason("drift", message, f"type of {name}")
+
+
+def _holds(feed: Feed, change: Change) -> bool:
+    settings = feed.settings
+    unaccounted = settings.masks and change.column not in settings.mask
+    policy = getattr(settings.drift, change.change) or ("hold" if unaccounted else "evolve")
+    return policy == "hold" and not change.harmless
+
+
+def privacy_reasons(feed: Feed, findings: Findings) -> Iterator[Reason]:
+    for column, why in findings.notes.suspects.items():
+        yield Reason(
+            "personal_data",
+            f"column {column} has no mask, and looks personal: {why}. Add "
+            f"`{column}: {suggested_mask(why)}` under `mask` in {feed.label}, or `{column}: keep` "
+            "if it is not personal",
+            column,
+            final=True,
+        )
+    for column in missing_masked_columns(feed.settings, findings.reading.read_as):
+        yield Reason(
+            "personal_data",
+            f"the masked column {column} is missing, so its values may have come under another "
+            f"name. If it may be absent, declare `{column}: {{required: false}}` under `columns`",
+            column,
+            final=True,
+        )
+
+
+@dataclass(frozen=True)
+class Quality:
+    reasons: list[Reason]
+    refused: pl.DataFrame | None
+    """Rows that rules set aside, with their reasons."""
+    quarantined: int
+    causes: list[str]
+    """Why rows are set aside."""
+
+
+def _located(line: int, problem: str) -> str:
+    return problem if problem.startswith("line ") else f"line {line}: {problem}"
+
+
+def rule_reason(rule_text: str, message: str | None = None) -> Reason:
+    rule, why = " ".join(rule_text.split()), str(message).replace("\n", "; ")
+    return Reason("quality", f"{rule} failed: {why}", rule_text)
+
+
+def judge_quality(
+    feed: Feed, findings: Findings, evaluation: Evaluation | None, waivers: Waivers
+) -> Quality:
+    settings, notes = feed.settings, findings.notes
+    quarantines = settings.on_failure == "quarantine"
+    reasons = [Reason("quality", notes.error, final=True)] if notes.error else []
+    layout = findings.reading.layout
+    if layout and layout.header_lines and 0 < notes.totals_row == findings.reading.rows:
+        message = (
+            "its last row looks like a row of totals. `source.trailer` leaves such a row out; "
+            "if it is data, approve it, or declare the first column's type"
+        )
+        reasons.append(Reason("quality", message, "totals"))
+    causes, mendable = [], []
+    if notes.bad:
+        # With personal data about, a problem's text might quote it.
+        shown = [] if notes.suspects else [_located(*example) for example in notes.examples]
+        more = ["and more"] if shown and notes.bad > len(shown) else []
+        detail = f" ({'; '.join(shown + more)})" if shown else ""
+        causes.append(f"{notes.bad:,} bad row{'s' * (notes.bad != 1)}{detail}")
+        if not quarantines:
+            message = f"{causes[0]}, which an approval would quarantine and not load"
+            reasons.append(Reason("quality", message, "bad rows", extent=(str(notes.bad),)))
+    for result in evaluation.results if evaluation else ():
+        if result.passed or result.rule.warn_only:
+            continue
+        # A rule that fails for want of a column is another failure once a rename supplies it.
+        extent = (digest(sorted(findings.reading.read_as)), str(result.failed_rows))
+        reason = replace(rule_reason(result.rule.text, result.message), extent=extent)
+        if not (quarantines and result.row_level):
+            reasons.append(reason)
+        elif not waivers.cover(reason):
+            mendable.append(result)
+            causes.append(reason.message)
+    refused = evaluation.failing_rows(mendable) if evaluation and mendable else None
+    count = notes.bad
+    if refused is not None:
+        count += refused.height - int(refused[ROW].is_in(notes.measured_bad).sum())
+    judged = findings.reading.rows - notes.filtered
+    if quarantines and count > settings.quarantine_limit * judged:
+        message = (
+            f"{count:,} of {judged:,} rows would be quarantined, more than the `quarantine_limit` "
+            f"of {settings.quarantine_limit:g}: {'; '.join(causes)}"
+        )
+        reasons.append(Reason("quality", message, "quarantine limit", extent=(str(count),)))
+    return Quality(reasons, refused, count, causes)

@@ -1,0 +1,121 @@
+"""The settings that decide which rows are one, and which of them is newer."""
+
+import json
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.config.reading import date_format_parts
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.schema.columns import Column
+from lake_assets.schema.names import OP
+from lake_assets.schema.types import INTEGER_DIGITS, is_numeric
+
+_TIMES = ("date", "timestamp")
+_DATE_FIELDS = {"%Y": "y", "%y": "y", "%m": "m", "%b": "m", "%d": "d"}
+
+
+def key_columns(settings: FeedSettings) -> list[str]:
+    """Returns `key` and `order_by`, and the columns that they are derived from."""
+    columns = {*settings.row_key, *filter(None, [settings.order_by])}
+    for name, expression in reversed(settings.derive.items()):
+        if name in columns:
+            from lake_assets.quality.row_sql import columns_read
+
+            columns |= columns_read(expression)
+    own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
+    return sorted({own.get(name, name) for name in columns})
+
+
+def key_settings(settings: FeedSettings) -> dict[str, str]:
+    """Returns, as text, each setting that goes into a key or a rank."""
+    if not settings.mode.keyed:
+        return {}
+    source = settings.source
+    found = {
+        "source.format": "dms" if source.format == "dms" else "not dms",
+        "source.date_format": source.date_format or "none",
+        "source.decimal": source.decimal or "none",
+        "source.timezone": source.timezone,
+        "source.encoding": source.encoding,
+        "source.null_values": json.dumps(sorted(source.null_values), ensure_ascii=False),
+    }
+    has_header = source.format != "dms" if source.header is None else source.header
+    fields = [name for name in settings.columns if name not in settings.derive and name != OP]
+    for name in key_columns(settings):
+        declared = settings.columns.get(name)
+        found[f"columns.{name}"] = (declared and declared.type) or "none"
+        found[f"derive.{name}"] = settings.derive.get(name, "none").strip()
+        if name in fields and not has_header:
+            found[f"position.{name}"] = str(fields.index(name) + 1)
+    return found
+
+
+def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> bool:
+    """Whether an edit could not have read any loaded key or order differently."""
+    names = key_columns(ctx.settings)
+    columns = [c for c in ctx.state.schema.agreed if c.name in names and not c.blank]
+    texts = [column.name for column in columns if column.type == "string"]
+    match setting.split(".", 1):
+        case "columns", name:
+            return all(_compares_alike(ctx, c, old, new) for c in columns if c.name == name)
+        case "source", "date_format":
+            return not any(_turns_dates(c, old, new) for c in columns if c.type in _TIMES)
+        case "source", "decimal":
+            return not any(_moves_point(c, old, new) for c in columns if is_numeric(c.type))
+        case "source", "timezone":
+            return all(column.type != "timestamp" for column in columns)
+        case "source", "encoding":
+            return not _has_loaded(ctx, texts, r"[^\x00-\x7f]")
+        case "source", "null_values":
+            added = set(json.loads(new)) - set(json.loads(old))
+            spellings = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in text) for text in added)
+            held = [column.name for column in columns]
+            return not (added and _has_loaded(ctx, held, rf"(?i)^\s*(?:{spellings})\s*$"))
+    return False
+
+
+def _compares_alike(ctx: FeedContext, column: Column, old: str, new: str) -> bool:
+    if new == "none":  # a cast may have made one value of several spellings
+        return old == "string"
+    both = {column.type, new}
+    if len(both) == 1 or both <= INTEGER_DIGITS.keys():
+        return True
+    # An expression can tell 7 from 7.0.
+    derives = not ctx.settings.derive.keys().isdisjoint(key_columns(ctx.settings))
+    return not derives and (all(map(is_numeric, both)) or both == {*_TIMES})
+
+
+def _turns_dates(column: Column, old: str, new: str) -> bool:
+    if new == "none":  # then an ambiguous date holds its file
+        return False
+    found = {True: "dmy", False: "mdy", None: "ymd"}[column.day_first]
+    before, after = found if old == "none" else _field_order(old), _field_order(new)
+    is_settled = old != "none" or before.index("y") == after.index("y")
+    return is_settled and before != after
+
+
+def _field_order(date_format: str) -> str:
+    return "".join(_DATE_FIELDS.get(part, "") for part in date_format_parts(date_format))
+
+
+def _moves_point(column: Column, old: str, new: str) -> bool:
+    if old == "none" and column.type not in INTEGER_DIGITS:
+        old = "," if column.commas else "."
+    return "none" not in (old, new) and old != new
+
+
+def _has_loaded(ctx: FeedContext, names: list[str], pattern: str) -> bool:
+    """Whether a loaded value matches. A masked one may, for all that can be known."""
+    import polars as pl
+
+    from lake_assets.engines import parquet
+    from lake_assets.pipeline.commit.placing import place_files
+
+    stored = ctx.state.schema.stored
+    if any(name in ctx.settings.masks or name not in stored for name in names):
+        return True
+    place_files(ctx)
+    matches = pl.any_horizontal(pl.col(names).cast(pl.String).str.contains(pattern)).any()
+    return bool(names) and any(
+        parquet.read(ctx.store, file, {name: stored[name] for name in names}).select(matches).item()
+        for file in ctx.state.curated
+    )

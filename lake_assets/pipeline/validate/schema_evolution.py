@@ -1,0 +1,62 @@
+"""What a delivery makes of the feed's schemas: the crawled, the agreed and the stored."""
+
+from collections.abc import Sequence
+
+from lake_assets.config.loading import Feed
+from lake_assets.engines.engine import Findings
+from lake_assets.ledger.entries import CrawledSchema, Delivery, FeedSchema
+from lake_assets.pipeline.validate.breaking_changes import PARTIAL_ROWS, tracked_settings
+from lake_assets.privacy.masks import masked_types
+from lake_assets.reading.folders import partition_values
+from lake_assets.reading.model import Reading
+from lake_assets.schema.columns import Column
+from lake_assets.schema.drift import evolve
+from lake_assets.schema.names import OP
+from lake_assets.schema.types import widen
+
+
+def crawl_of(
+    delivery: Delivery, reading: Reading, agreed: Sequence[Column], last: CrawledSchema | None
+) -> CrawledSchema | None:
+    """A new version of the crawled table, if what arrives has changed."""
+    before = last.columns if last else {}
+    retyped = {c.column: c.new for c in delivery.changes if c.change == "retyped"}
+    columns = {
+        c.name: before.get(c.name, c.type) if c.blank else retyped.get(c.name) or c.type
+        for c in reading.columns
+    }
+    optional = {column.name for column in agreed if not column.required} | {OP}
+    keys = tuple(key for key in partition_values(delivery.stored_files[0].name) if key in columns)
+    kept = {name: kind for name, kind in before.items() if name in columns or name not in optional}
+    if not (layout := reading.layout) or (last and (kept, last.partition_keys) == (columns, keys)):
+        return None
+    return CrawledSchema(
+        columns, keys, layout.format, layout.delimiter, layout.header_lines, layout.quoted
+    )
+
+
+def schema_after(
+    feed: Feed,
+    schema: FeedSchema,
+    declared: Sequence[Column],
+    arrived: Sequence[Column],
+    findings: Findings,
+    as_text: frozenset[str],
+) -> FeedSchema:
+    settings = feed.settings
+    # A snapshot may lack `order_by`, but the tables need the column.
+    if (order_by := settings.order_by) and order_by not in {*settings.columns, *settings.derive}:
+        declared = [*declared, Column(order_by, "string", required=False, blank=True)]
+    kept = [c for c in arrived if c.name in findings.types or c.name in settings.mask]
+    agreed = evolve(schema.agreed, declared, kept, findings.reading.read_as)
+    before = schema.stored if schema.agreed else {}
+    derived = {
+        name: "string" if name in as_text else widen(before.get(name, kind), kind)
+        for name, kind in findings.types.items()
+        if name in settings.derive
+    }
+    stored = before | masked_types({c.name: c.type for c in agreed}, settings.masks) | derived
+    loaded = [*(column.name for column in agreed if not column.blank), *settings.derive]
+    settings_used = schema.settings_used | tracked_settings(feed, loaded)
+    settings_used |= {PARTIAL_ROWS: "yes"} if settings.source.unchanged else {}
+    return FeedSchema(agreed, stored, settings_used, schema.earlier)

@@ -1,0 +1,179 @@
+"""Where a delivery stands among the others: waiting, a duplicate, a new version, or late."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.ledger.entries import Delivery, Reason
+from lake_assets.ledger.state import State
+from lake_assets.pipeline.discover.listing import identity_of, versions_of
+from lake_assets.reading.folders import partition_values
+
+
+def queue(settings: FeedSettings, state: State) -> list[Delivery]:
+    """What can be judged now, in source order."""
+    waiting = [delivery for delivery in state.open.values() if delivery.state != "held"]
+    if state.rebuilding:  # a newcomer must meet all that had loaded before it
+        waiting = [delivery for delivery in waiting if delivery.replay_reason]
+    elif waiting and (held := blocker(settings, state)):
+        waiting = [
+            delivery for delivery in waiting if delivery.replay_reason or delivery.rank < held.rank
+        ]
+    return sorted(waiting, key=lambda delivery: delivery.rank)
+
+
+def blocker(settings: FeedSettings, state: State) -> Delivery | None:
+    """In a keyed feed, the held delivery that later ones wait behind."""
+    if not settings.mode.keyed:
+        return None
+    newest = {
+        identity_of(settings, d): d.id for d in sorted(state.having("pending"), key=lambda d: d.id)
+    }
+    held = [
+        d
+        for d in state.having("held")
+        if d.replay_reason or newest.get(identity_of(settings, d), 0) < d.id
+    ]
+    return min(held, key=lambda delivery: delivery.rank, default=None)
+
+
+class Sequencer:
+    """Kept up as a batch is judged, so that each delivery meets those before it."""
+
+    def __init__(self, settings: FeedSettings, state: State, batch: Sequence[Delivery]) -> None:
+        self._settings = settings
+        self._held = {delivery.id: delivery for delivery in state.having("held")}
+        self._loaded: dict[int, Delivery] = {}
+        self._by_hash: dict[str, list[int]] = defaultdict(list)
+        self._by_identity: dict[object, list[int]] = defaultdict(list)
+        self.last: Delivery | None = None
+        """The highest ranked of the loaded."""
+        self._last_with_rows: Delivery | None = None
+        self._newest: Delivery | None = None
+        # Of a long history, only the batch's twins and versions matter, and those that came last.
+        loaded, hashes = state.having("loaded"), {delivery.sha256 for delivery in batch}
+        met = [d for d in loaded if d.sha256 in hashes] + versions_of(settings, state, batch)
+        if settings.mode.ordered and loaded:
+            with_rows = [d for d in loaded if d.rows] or loaded
+            by_rank = attrgetter("rank")
+            met += [
+                max(loaded, key=by_rank),
+                max(with_rows, key=by_rank),
+                loaded[-1],
+                with_rows[-1],
+            ]
+        for id in sorted({delivery.id for delivery in met if delivery.state == "loaded"}):
+            self.record(state.deliveries[id])
+
+    def record(self, delivery: Delivery) -> None:
+        self._held.pop(delivery.id, None)
+        self._loaded.pop(delivery.id, None)
+        if delivery.state == "held":
+            self._held[delivery.id] = delivery
+        if delivery.state != "loaded":
+            return
+        self._loaded[delivery.id] = delivery
+        self._by_hash[delivery.sha256].append(delivery.id)
+        self._by_identity[identity_of(self._settings, delivery)].append(delivery.id)
+        if not self.last or delivery.rank > self.last.rank:
+            self.last = delivery
+        if delivery.rows or self._settings.mode.whole_table:
+            if not self._last_with_rows or delivery.rank > self._last_with_rows.rank:
+                self._last_with_rows = delivery
+            if not self._newest or delivery.id > self._newest.id:
+                self._newest = delivery
+
+    def loaded_versions(self, delivery: Delivery) -> list[Delivery]:
+        return self._still_loaded(self._by_identity.get(identity_of(self._settings, delivery), []))
+
+    def duplicate_of(self, delivery: Delivery) -> Delivery | None:
+        """The loaded delivery that makes this one needless."""
+        twin = self._twin(delivery)
+        if delivery.replay_reason or not twin:
+            return None
+        nothing_since = twin == self._last_with_rows == self._newest
+        latest_version = self.loaded_versions(delivery)[-1:] == [twin]
+        return twin if not self._settings.mode.ordered or nothing_since or latest_version else None
+
+    def outdated_by(self, delivery: Delivery) -> list[Delivery]:
+        """Held deliveries that nobody need decide on, now that this one has come."""
+        if not self._held:
+            return []
+        identity = identity_of(self._settings, delivery)
+        swaps_table = self._settings.mode.whole_table and delivery.state == "loaded"
+        return [
+            held
+            for held in self._held.values()
+            if held.rank < delivery.rank
+            and (
+                swaps_table
+                or (not held.replay_reason and identity_of(self._settings, held) == identity)
+            )
+        ]
+
+    def replaced_by(self, delivery: Delivery) -> list[Delivery]:
+        """Loaded deliveries whose rows go if this one loads."""
+        settings = self._settings
+        replaces = (
+            delivery.is_full_load
+            if settings.mode.ordered
+            else settings.source.overwrites != "append"
+        )
+        return self.loaded_versions(delivery) if replaces and not delivery.replay_reason else []
+
+    def reasons(self, delivery: Delivery, rows: int) -> Iterator[Reason]:
+        """`rows` is how many it would load."""
+        if delivery.replay_reason:
+            return
+        settings, last = self._settings, self.last
+        versions, replaced = self.loaded_versions(delivery), self.replaced_by(delivery)
+        if replaced and delivery.is_full_load:
+            yield Reason(
+                "reload",
+                "the full load was written again. Approving swaps in the new snapshot and "
+                "retires the changes that came before it",
+            )
+        elif replaced and settings.source.overwrites == "hold":
+            yield Reason(
+                "overwrite",
+                f"it is a new version of {replaced[-1].file}, which has loaded. Approving "
+                f"replaces that version's {sum(old.loaded for old in replaced):,} rows; "
+                "`source.overwrites` settles this for good",
+            )
+        elif not rows and any(old.loaded for old in replaced):
+            yield Reason("empty", f"it has no rows, and would replace {replaced[-1].file}")
+        if not settings.mode.ordered:
+            return
+        if not versions and (twin := self._twin(delivery)):
+            yield Reason(
+                "order",
+                f"it has the same bytes as {twin.file}, and other files have loaded since. "
+                "Approve it if it is a real return to that state",
+                "resend",
+            )
+        late = last is not None and delivery.rank < last.rank
+        has_place = versions or delivery.extends or delivery.is_full_load or settings.order_by
+        if last and late and not has_place:
+            yield Reason(
+                "order",
+                f"it sorts before {last.file}, which has loaded. Approving loads it in that "
+                "earlier place, so the later file still wins. If names do not give the order, "
+                "set `source.order: time`",
+            )
+        if settings.mode.whole_table and last and last.loaded and not (rows or late):
+            yield Reason("empty", "it has no rows, and would empty the table")
+
+    def _twin(self, delivery: Delivery) -> Delivery | None:
+        for twin in reversed(self._still_loaded(self._by_hash.get(delivery.sha256, []))):
+            # Files with no rows are alike without being resent.
+            if twin.rows and twin.id != delivery.id and _folders(twin) == _folders(delivery):
+                return twin
+        return None
+
+    def _still_loaded(self, ids: list[int]) -> list[Delivery]:
+        return [self._loaded[id] for id in dict.fromkeys(ids) if id in self._loaded]
+
+
+def _folders(delivery: Delivery) -> dict[str, str | None]:
+    return partition_values(delivery.stored_files[0].name)
