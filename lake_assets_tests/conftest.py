@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -10,6 +11,8 @@ from lake_assets.stand_ins import local_aws
 os.environ.update(OFFLINE_ENVIRONMENT)
 for inherited in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "DAGSTER_HOME", "LAKE_MASK_KEY"):
     os.environ.pop(inherited, None)
+# A shell's background job ignores SIGINT, and so would the children that Dagster ends with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -46,7 +46,7 @@ def maintain(ctx: FeedContext) -> Maintenance:
         with suppress(Busy), ctx.lease(wait=False):
             report.staging_removed = _clear_staging(ctx)
         for name in ctx.feed.tables:
-            if DeltaTable(ctx.store, name).position:
+            if DeltaTable(ctx.store, name).entry:
                 report.compacted += ctx.retry_on_conflict(partial(_compact, ctx, name))
                 table = DeltaTable(ctx.store, name)
                 table.checkpoint()
@@ -68,10 +68,10 @@ def _compact(ctx: FeedContext, name: str) -> int:
             by_partition[tuple(file.partition.items())].append(file)
     groups = [g for files in by_partition.values() for g in in_groups(files) if len(g) > 1]
     if groups:
-        files = Writer(ctx.store, table.folder, table.position, ctx.settings.row_key)
+        files = Writer(ctx.store, table.folder, table.entry, ctx.settings.row_key)
         joined = ctx.engine.map(TableWriter(files, table.columns, table.partition_by).join, groups)
         old = [file for group in groups for file in group]
-        table.change(table.applied, [f for some in joined for f in some], old, data_change=False)
+        table.change(table.position, [f for some in joined for f in some], old, data_change=False)
     return sum(map(len, groups))
 
 

@@ -15,7 +15,7 @@ from lake_assets.ledger.entries import Delivery
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.publish.positions import check_positions
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals, decisions
 from lake_assets.views.links import DECISION_OPS, as_shown, id_ranges
 
 
@@ -73,7 +73,7 @@ def approve_delivery(
                 f"{ctx.feed.label} or the reasons have changed since that link was made, so "
                 "nothing was approved. Follow the check's Retry link, then look at it again."
             )
-        return decisions.propose_approval_of(ctx, held, config.rename)
+        return approvals.propose_approval_of(ctx, held, config.rename)
 
     _decide(context, config, lake, propose)
 

@@ -30,6 +30,7 @@ def now() -> str:
 
 
 def digest(*parts: object) -> str:
+    """Returns a short hash of some values."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -57,6 +58,7 @@ class Reason:
 
     @property
     def token(self) -> str:
+        """The text by which an approval names this reason."""
         return ":".join([self.kind, *map(digest, (self.subject, *self.extent))])
 
 
@@ -122,14 +124,16 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def rank(self) -> tuple[str, int]:
+        """Sorts deliveries into source order, and the versions of one from oldest to newest."""
         return self.sort_key, self.id
 
     @property
     def loaded(self) -> int:
+        """How many of its rows are in the curated files."""
         return self.rows - self.quarantined - self.filtered if self.state == "loaded" else 0
 
     def waived_under(self, fingerprint: str) -> tuple[str, ...]:
-        """What its approval waives, unless that was given under another feed file."""
+        """Returns what its approval waives, unless that was given under another feed file."""
         approval = self.approval
         return approval.waived if approval and approval.fingerprint in ("", fingerprint) else ()
 
@@ -208,5 +212,5 @@ class Entry(Struct, Replaceable):
 
     @property
     def identity(self) -> int:
-        """Tells it from an entry of the same number in another history, and survives erasing."""
+        """A number that tells it from the same entry of another history. A purge keeps it."""
         return int(digest(self.time)[:15], 16)

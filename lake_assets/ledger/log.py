@@ -23,7 +23,7 @@ _FOLDED: dict[tuple[str, str], tuple[State, bytes, int]] = {}
 
 
 class Conflict(Exception):
-    """Another writer came first. Look again, and plan again."""
+    """Another writer committed first. The caller refreshes, and plans again."""
 
 
 class Diverged(ConfigError):
@@ -59,7 +59,7 @@ class Log:
         return str(self._ledger), self._feed
 
     def _start(self) -> None:
-        """From what this process folded before, if the ledger still has that very entry."""
+        """Starts from the snapshot, or from what this process folded before if that still holds."""
         if known := _FOLDED.get(self._key):
             state, body, replay = known
             if next(self._ledger.entries(self._feed, state.head - 1), None) == (state.head, body):
@@ -83,6 +83,7 @@ class Log:
         return self.state.head > before
 
     def commit(self, entry: Entry) -> None:
+        """Appends the next entry to the ledger and then the mirror, or raises `Conflict`."""
         if not all(name in self.state.files for name in entry.removed):
             raise Conflict  # it was planned on another state, and no reader could apply it
         number = self.state.head + 1
@@ -99,7 +100,7 @@ class Log:
             self._recent = dict(list(self._recent.items())[-4:])
 
     def overwrite(self, number: int, entry: Entry) -> None:
-        """Replaces an entry with one that says less. The ledger goes last, as the sign of it."""
+        """Replaces an entry with a purged one. The ledger goes last, as the sign of being done."""
         self.mirror.overwrite(number, body := encode(entry))
         self._ledger.overwrite(self._feed, number, body)
         self._recent.pop(number, None)
@@ -155,11 +156,12 @@ class Log:
         return self._recent.get(number) or _decode(Entry, self._body(number))
 
     def results_of(self, deliveries: Sequence[Delivery]) -> dict[int, list[dict[str, Any]]]:
-        """By id, the records of the rules that each was last judged by."""
+        """Returns, by delivery id, the rule results that each was last judged by."""
         results = {n: self.entry(n).results for n in {d.results_entry for d in deliveries} - {0}}
         return {d.id: results.get(d.results_entry, {}).get(d.id, []) for d in deliveries}
 
     def since(self, after: int) -> Iterator[tuple[int, Entry]]:
+        """Yields the entries after that one, with their numbers."""
         numbers = range(after + 1, self.state.head + 1)
         if not numbers or numbers[0] in self._recent:
             return ((number, self.entry(number)) for number in numbers)
@@ -167,7 +169,7 @@ class Log:
         return ((number, _decode(Entry, body)) for number, (_, body) in bodies)
 
     def changed_since(self, after: int) -> list[Delivery]:
-        """As they stand now, oldest first."""
+        """Returns the deliveries that later entries touched, as they are now."""
         ids = {delivery.id for _, entry in self.since(after) for delivery in entry.deliveries}
         return [self.state.deliveries[id] for id in sorted(ids)]
 
@@ -179,7 +181,7 @@ class Log:
 
 
 def encode(record: Entry | State) -> bytes:
-    """The format is a list of one record."""
+    """Returns a record's stored form: compressed JSON of a list of one."""
     return zlib.compress(msgspec.json.encode([record], enc_hook=to_jsonable_python), 1)
 
 

@@ -41,6 +41,7 @@ class State(Struct, Replaceable, dict=True):
     abandoned: set[Position] = set()
 
     def apply(self, entry: Entry) -> None:
+        """Takes in the next entry."""
         self.head += 1
         for delivery in entry.deliveries:
             self.deliveries[delivery.id] = delivery
@@ -74,6 +75,7 @@ class State(Struct, Replaceable, dict=True):
         return other
 
     def having(self, *states: DeliveryState) -> list[Delivery]:
+        """Returns the deliveries that are in one of these states."""
         among = self.open if _OPEN.issuperset(states) else self.deliveries
         return [delivery for delivery in among.values() if delivery.state in states]
 
@@ -81,7 +83,7 @@ class State(Struct, Replaceable, dict=True):
 
     @cached_property
     def open(self) -> dict[int, Delivery]:
-        """What waits for a run or a person."""
+        """The deliveries that wait for a run or a person, by id."""
         return {id: d for id, d in self.deliveries.items() if d.state in _OPEN or d.replay_reason}
 
     @cached_property
@@ -110,7 +112,7 @@ class State(Struct, Replaceable, dict=True):
 
     @property
     def rebuilding(self) -> bool:
-        """Until it is over, readers keep the old tables rather than half of the new."""
+        """Whether a rebuild is unfinished. Until it ends, readers keep the old tables."""
         return any(
             delivery.replay_reason == "rebuild" for delivery in self.having("pending", "held")
         )

@@ -1,1 +1,1 @@
-"""The steps, as plain functions. Each asks the ledger what waits for it, and does that."""
+"""The stages of a run, a folder each. Every one asks the ledger what waits for it."""

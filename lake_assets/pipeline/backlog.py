@@ -13,6 +13,7 @@ from lake_assets.pipeline.validate.sequencing import queue
 
 
 def has_work(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> bool:
+    """Whether a run would do anything, given these files in the source."""
     return bool(
         finished(ctx, unseen(ctx, arrivals), min_age)
         or queue(ctx.settings, ctx.state)

@@ -107,6 +107,7 @@ class FeedContext:
 
     @property
     def staging(self) -> str:
+        """The folder in which files wait for their entry."""
         return f"_staging/{self.name}"
 
     def staging_writer(self) -> "Writer":

@@ -115,7 +115,7 @@ def _work(
 def _ingest(
     ctx: FeedContext, result: StepResult, min_age: float, arrivals: Sequence[Arrival] | None
 ) -> None:
-    """Raw, crawled and curated in one, so that a file is parsed once and staged masked."""
+    """Makes raw, crawled and curated in one, so that a file is parsed once and staged masked."""
     known, start = len(ctx.state.deliveries), ctx.state.head
     if arrivals is None:
         arrivals = list_source(ctx, known_too=False).arrivals

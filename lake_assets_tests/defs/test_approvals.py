@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals, decisions
 
 POSITIVE = "rules: 'Rules = [ ColumnValues \"amount\" > 0 ]'"
 RENAME = {"amt": "amount"}
@@ -38,7 +38,7 @@ def record(box, file, renames=None):
     """An approval that no run has followed yet."""
     ctx = box.context("f")
     decisions.commit_decision(
-        ctx, decisions.propose_approval(ctx, file, renames or {}), "tester", None
+        ctx, approvals.propose_approval(ctx, file, renames or {}), "tester", None
     )
 
 
@@ -63,7 +63,7 @@ def test_a_rename_is_accepted_and_the_file_is_held_for_the_rest(box, dagster, wa
     ]
     assert box.rows("f", "amount") == [(5,)]
     assert "retyped" in box.alerts("held")[-1]["message"]
-    box.decide("f", decisions.propose_approval, "2.csv", {})
+    box.decide("f", approvals.propose_approval, "2.csv", {})
     assert box.rows("f", "amount") == [(-999.5,), (5.0,)]
 
 
@@ -91,7 +91,7 @@ def test_what_an_edited_feed_file_brings_to_light_is_not_waived(box, dagster, ed
     assert by_hand(dagster).success
     assert len(box.catch_up("f")["2.csv"].reasons) == 1
     assert ids(box) == [1]
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     assert ids(box) == [1, 2]
 
 
@@ -106,27 +106,27 @@ def test_a_failure_that_a_changed_reference_has_made_worse_is_not_waived(box, ru
         "id,amount\n2,1\n3,1\n",
     )
     known.write_text("id\n1\n")
-    assert box.decide("f", decisions.propose_approval, "2.csv", {})["2.csv"].state == "held"
-    assert box.decide("f", decisions.propose_approval, "2.csv", {})["2.csv"].state == "loaded"
+    assert box.decide("f", approvals.propose_approval, "2.csv", {})["2.csv"].state == "held"
+    assert box.decide("f", approvals.propose_approval, "2.csv", {})["2.csv"].state == "loaded"
 
 
 def test_a_rule_that_reads_the_clock_can_be_approved_though_it_is_judged_again(box):
     (box.root / "known.csv").write_text("id\n1\n")
     rules = "rules: 'Rules = [ FileFreshness > (now() + 24 hours) ]'"
     assert hold(box, f"references: {{known: known.csv}}\n{rules}")["1.csv"].state == "held"
-    assert box.decide("f", decisions.propose_approval, None, {})["1.csv"].state == "loaded"
+    assert box.decide("f", approvals.propose_approval, None, {})["1.csv"].state == "loaded"
 
 
 def test_a_waived_retype_does_not_cover_another(box):
     hold(box, "", "id,amount\n2,2.5\n", "id,amount\n3,many\n")
-    (reason,) = box.decide("f", decisions.propose_approval, None, {})["3.csv"].reasons
+    (reason,) = box.decide("f", approvals.propose_approval, None, {})["3.csv"].reasons
     assert reason.message == "column amount was retyped from double to string"
 
 
 def test_an_approval_outlives_a_rebuild_but_covers_no_more_bad_rows(box):
     feed = POSITIVE + "\ncolumns: {id: int, amount: %s}"
     hold(box, feed % "int", "id,amount\n2,-1\n3,x\n4,300\n")
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     box.lake("rebuild", "f", "--yes")
     assert ids(box) == [1, 2, 4]
     box.feed("f", feed % "tinyint")

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals, decisions
 from lake_assets.views.metadata import curated_metadata
 
 OPEN = "key: id\nwhere: st = 'open'\n"
@@ -63,7 +63,7 @@ def test_it_survives_widening_and_rebuilding_and_goes_with_its_delivery(box):
     load(box, 1, "id,st\n1,open\n2,open\n")
     load(box, 2, "id,st\n1,closed\n")
     load(box, 3, "id,st\nx,open\n")
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     assert box.rows("f", "id") == [("2",), ("x",)]
     box.lake("rebuild", "f", "--yes")
     assert box.rows("f", "id") == [("2",), ("x",)]

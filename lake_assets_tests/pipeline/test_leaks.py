@@ -6,7 +6,7 @@ import pytest
 
 from lake_assets.engines import block
 from lake_assets.pipeline.publish import delta
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals
 from lake_assets_tests.pipeline.support import deliver, why
 
 SSN, PHONE, NAME, SALARY = "219-09-9999", "5550107788", "Plantedname", "7654321"
@@ -130,7 +130,7 @@ def test_masking_a_loaded_column_leaves_no_old_clear_text(box):
 def test_an_unlike_name_is_offered_for_a_masked_column_and_derive_cannot_use_it(box):
     deliver(box, "mask: {name: redact}", "id,name\n1,Planted\n", "id,insured\n2,Planted\n")
     assert "--rename insured=name" in box.lake("status").stdout
-    box.decide("f", decisions.propose_approval, None, {"insured": "name"})
+    box.decide("f", approvals.propose_approval, None, {"insured": "name"})
     last = deliver(
         box, "mask: {name: redact}\nderive: {x: trim(insured)}", "id,insured\n3,Planted\n"
     )

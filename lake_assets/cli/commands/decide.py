@@ -94,7 +94,7 @@ def approve(
     Example:
       lake approve orders b.csv --rename client_id=customer_id
     """
-    from lake_assets.pipeline.review.decisions import propose_approval
+    from lake_assets.pipeline.review.approvals import propose_approval
 
     _decide(session, feed, lambda ctx: propose_approval(ctx, file, renames), **options)
 

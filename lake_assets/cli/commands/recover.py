@@ -21,10 +21,10 @@ def recover(session: Session, feeds: tuple[str, ...], yes: bool, reason: str | N
     """
     from lake_assets.pipeline.failures import redacted_errors
     from lake_assets.pipeline.review.recovery import (
-        find_strays,
-        plan_replay,
+        copy_missing_entries,
+        find_missing_entries,
+        find_unlogged_rows,
         record_recovery,
-        replay,
     )
 
     sound, broken = session.project.feeds(feeds)
@@ -36,16 +36,16 @@ def recover(session: Session, feeds: tuple[str, ...], yes: bool, reason: str | N
     for name in (feed.name for feed in sound):
         ctx = session.feed_context(name)
         with stops_only(ctx, overview), redacted_errors(ctx):
-            if missed := plan_replay(ctx):
-                session.say(missed.describe(name))
+            if missing := find_missing_entries(ctx):
+                session.say(missing.describe(name))
                 session.confirm("Recover?", unasked)
-                replay(ctx, missed)
+                copy_missing_entries(ctx, missing)
             ctx = session.feed_context(name)
-            if strays := find_strays(ctx):
-                session.say(strays.describe(name))
+            if unlogged := find_unlogged_rows(ctx):
+                session.say(unlogged.describe(name))
                 session.confirm("Give those rows up?", yes)
-            if missed or strays:
-                record_recovery(ctx, strays, user_name(), reason)
+            if missing or unlogged:
+                record_recovery(ctx, unlogged, user_name(), reason)
             else:
                 session.say(f"{name} has nothing to recover.")
             recovered.append(session.feed_context(name))

@@ -10,10 +10,11 @@ from lake_assets.errors import ConfigError, FileChanged
 from lake_assets.ledger import checkpoints
 from lake_assets.pipeline.commit.rule_results import write_results
 from lake_assets.pipeline.context import Entries, FeedContext
-from lake_assets.pipeline.discover.originals import in_parallel
+from lake_assets.pipeline.parallel import in_parallel
 
 
 def place_files(ctx: FeedContext) -> None:
+    """Puts committed files in place, deletes removed ones, and writes rule results."""
     ctx.log.sync_mirror()
     ctx.retry_on_conflict(partial(ctx.follow, checkpoints.FILES_PLACED, _place_files))
 

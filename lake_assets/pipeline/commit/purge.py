@@ -32,7 +32,10 @@ def without_quotes(notice: Notice) -> Notice:
 
 
 def purge_values(ctx: FeedContext) -> None:
-    """The purging entry itself drops all of this from the state, so replay ends as it did."""
+    """Erases quoted values from earlier entries, rule results and alerts.
+
+    The purging entry itself drops all of this from the state, so a replay ends as it did.
+    """
     _erase(ctx, ctx.state.purged_at, _without_values)
     for feed in readers_of(ctx):
         aliases = [alias for alias, name in feed.settings.references.items() if name == ctx.name]
@@ -40,7 +43,7 @@ def purge_values(ctx: FeedContext) -> None:
 
 
 def readers_of(ctx: FeedContext) -> list[Feed]:
-    """The other feeds that have a rule whose result may be one of this feed's values."""
+    """Returns the other feeds with a rule whose result may be one of this feed's values."""
     return [
         feed
         for feed in ctx.services.project.feeds()[0]
@@ -65,7 +68,7 @@ def _erase(ctx: FeedContext, before: int, erased: Callable[[Entry], Entry]) -> N
 
 
 def _reads_values(text: str, aliases: Sequence[str]) -> bool:
-    """It names a rule that computes a number from one of those references. Others only count."""
+    """Whether it names a rule that computes a value from one of those references."""
     words = set(re.findall(r"\w+", text.casefold()))
     named = any(words.issuperset(re.findall(r"\w+", alias.casefold())) for alias in aliases)
     return named and not words.isdisjoint(("customsql", "aggregatematch"))

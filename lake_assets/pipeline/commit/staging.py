@@ -19,7 +19,7 @@ from lake_assets.pipeline.validate.batch import Batch
 
 
 def finalize_batch(batch: Batch) -> None:
-    """Completes the batch's entry."""
+    """Completes the batch's entry with its curated and quarantined files."""
     ctx, entry = batch.ctx, batch.entry
     retried = frozenset(
         id for id in batch.passed if batch.state.deliveries[id].replay_reason == "retry"
@@ -74,7 +74,10 @@ def rewrite_loaded_files(
 
 
 def _destined(ctx: FeedContext, area: str, files: Iterable[DataFile | None]) -> list[DataFile]:
-    """Keys of filtered rows lie in a hidden folder, so that readers do not take them for rows."""
+    """Returns the files under their final names.
+
+    Keys of filtered rows lie in a hidden folder, so that readers do not take them for rows.
+    """
     folders = {False: f"{area}/{ctx.name}", True: f"{area}/{ctx.name}/_filtered"}
     return [replace(f, name=f"{folders[f.filtered]}/{basename(f.name)}") for f in files if f]
 
@@ -89,7 +92,7 @@ def _rows(files: Sequence[DataFile]) -> Counter[int]:
 def _account(
     batch: Batch, retried: frozenset[int], loaded: Counter[int], quarantined: Counter[int]
 ) -> None:
-    """Rows in = loaded + quarantined + filtered, by the files as they were really written."""
+    """Checks that rows in = loaded + quarantined + filtered, in the files as written."""
     for position, delivery in enumerate(batch.entry.deliveries):
         id = delivery.id
         if id in retried:

@@ -16,17 +16,12 @@ from lake_assets.pipeline.discover.listing import (
     MARKER,
     Arrival,
     ancestors,
+    data_files,
     list_source,
     source_of,
-    wanted,
 )
-from lake_assets.pipeline.discover.originals import (
-    archive_prefixes,
-    find_copy,
-    in_parallel,
-    is_there,
-    sha256_of,
-)
+from lake_assets.pipeline.discover.originals import archive_prefixes, find_copy, is_there, sha256_of
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.services.storage import Store, StoredFile
 
 GRACE_SECONDS = 3600
@@ -35,6 +30,7 @@ _TEXT = (".csv", ".tsv", ".psv", ".txt", ".dat", ".jsonl", ".ndjson")
 
 
 def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:
+    """Whether one of these files is due to be copied to the archive, or deleted."""
     present = _archivable(ctx, arrivals)
     source = source_of(ctx, False)
     return bool(present) and (
@@ -43,6 +39,7 @@ def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:
 
 
 def archive(ctx: FeedContext) -> None:
+    """Copies loaded files to the archive, and deletes those that are safe there."""
     if not ctx.feed.archive:
         return
     ctx.log.sync_mirror()  # once a file is gone, nothing but the log says that it came
@@ -54,7 +51,7 @@ def archive(ctx: FeedContext) -> None:
     # A marker left behind would let the next job's files load before that job has ended.
     folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
     for folder in {above for own in folders for above in ancestors(own)}:
-        if not next(wanted(ctx, False, source.list(folder)), None):
+        if not next(data_files(ctx, False, source.list(folder)), None):
             source.delete([join(folder, MARKER)])
     ctx.checkpoints[checkpoints.ARCHIVED] = head
     if others:
@@ -65,7 +62,10 @@ def archive(ctx: FeedContext) -> None:
 
 
 def _archivable(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Delivery]:
-    """A snapshot stays: after a reload, only its folder says which files are still part of it."""
+    """Returns the loaded and duplicate deliveries that are still in the source.
+
+    A full load stays: after a reload, only its folder says which files are still part of it.
+    """
     if not ctx.feed.archive:
         return []
     latest = ctx.state.latest
@@ -115,7 +115,7 @@ def _may_grow(source: Store, delivery: Delivery) -> bool:
 
 
 def _ends_mid_line(source: Store, file: StoredFile) -> bool:
-    """The sign of a copy that broke off, and that the sender may resume."""
+    """Whether a text file lacks its last line end, as a copy that broke off does."""
     if not (file.size and file.name.lower().endswith(_TEXT)):
         return False
     with suppress(FileChanged), source.open(file.name) as stream:

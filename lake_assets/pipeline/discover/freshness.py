@@ -9,7 +9,7 @@ from lake_assets.pipeline.notify.alerts import alert_once
 
 
 def missed_deadline(ctx: FeedContext, now: datetime) -> datetime | None:
-    """The deadline that has passed with nothing arriving for it, if there is one."""
+    """Returns the deadline that has passed with nothing arriving for it, if any has."""
     expect = ctx.settings.expect
     if not expect:
         return None

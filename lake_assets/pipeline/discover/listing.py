@@ -30,7 +30,7 @@ _DMS_SNAPSHOT = re.compile(r"(?:.*[^a-z0-9])?LOAD[0-9A-F]{8}(?![0-9a-z])", re.IG
 
 
 class Arrival(NamedTuple):
-    """A file, or a closed folder taken as one."""
+    """A file in the source, or a folder closed by `_SUCCESS`, before it is recorded."""
 
     file: str
     size: int
@@ -44,6 +44,7 @@ class Arrival(NamedTuple):
         return self.in_full_load_dir, self.file
 
     def is_version(self, delivery: Delivery | None) -> bool:
+        """Whether it is the very version that the delivery recorded."""
         if delivery is None or (delivery.etag == self.etag and delivery.size == self.size):
             return delivery is not None
         # What is left of a folder whose archiving was cut short.
@@ -56,21 +57,25 @@ class Arrival(NamedTuple):
 
 @dataclass
 class Listing:
+    """What a feed's source holds."""
+
     arrivals: list[Arrival]
     open_folders: list[str]
     """Folders that wait for their marker."""
 
 
 def source_of(ctx: FeedContext, in_full_load_dir: bool) -> Store:
+    """Returns the store of the feed's source, or of its `full_load` folder."""
     return ctx.services.store(ctx.feed.full_load or "" if in_full_load_dir else ctx.feed.source)
 
 
 def roots(ctx: FeedContext) -> tuple[bool, ...]:
+    """Returns the values of `in_full_load_dir` that the feed has a folder for."""
     return (True, False) if ctx.feed.full_load else (False,)
 
 
 def list_source(ctx: FeedContext, known_too: bool = True) -> Listing:
-    """Without `known_too`, files that the ledger has seen may be left out, which is quicker."""
+    """Lists the feed's source. Without `known_too`, recorded files may be left out."""
     listing = Listing([], [])
     for in_full_load_dir in roots(ctx):
         found = group_folders(
@@ -81,9 +86,10 @@ def list_source(ctx: FeedContext, known_too: bool = True) -> Listing:
     return listing
 
 
-def wanted(
+def data_files(
     ctx: FeedContext, in_full_load_dir: bool, files: Iterable[StoredFile]
 ) -> Iterator[StoredFile]:
+    """Yields the files that match the feed's pattern and are not hidden or temporary."""
     feed, source = ctx.feed, ctx.settings.source
     root = f"{feed.full_load if in_full_load_dir else feed.source}/"
     others = (feed.archive, feed.source if in_full_load_dir else feed.full_load)
@@ -114,14 +120,15 @@ def group_folders(
     known = ctx.state.deliveries.values()
     if waits is None and any(map(attrgetter("parts"), known)):
         waits = True
-    job_output = wanted(ctx, in_full_load_dir, [file for file in files if "part-" in file.name])
+    job_output = data_files(ctx, in_full_load_dir, [file for file in files if "part-" in file.name])
     if waits is False or not (closed or waits or any(job_output)):
         if not (known_too or ctx.feed.archive):  # a known file may be due to move there
             files = _changed(ctx, in_full_load_dir, files)
         return Listing(
-            [Arrival(*file, in_full_load_dir) for file in wanted(ctx, in_full_load_dir, files)], []
+            [Arrival(*file, in_full_load_dir) for file in data_files(ctx, in_full_load_dir, files)],
+            [],
         )
-    candidates = list(wanted(ctx, in_full_load_dir, files))
+    candidates = list(data_files(ctx, in_full_load_dir, files))
     taken_singly = {
         dirname(d.file) for d in known if d.in_full_load_dir == in_full_load_dir and not d.parts
     }
@@ -164,7 +171,7 @@ def _changed(
 
 
 def ancestors(folder: str) -> Iterator[str]:
-    """The folder, and those above it that it is only a partition of."""
+    """Yields the folder, and those above it that it is only a partition of."""
     yield folder
     while "=" in basename(folder):
         yield (folder := dirname(folder))
@@ -194,7 +201,7 @@ def finished(ctx: FeedContext, new: Sequence[Arrival], min_age: float = 0) -> li
 
 
 def relevant(ctx: FeedContext, arrivals: list[Arrival]) -> list[Arrival]:
-    """What is new or, with an archive, may be due to move there."""
+    """Returns what is new or, with an archive, may be due to move there."""
     return arrivals if ctx.feed.archive else unseen(ctx, arrivals)
 
 
@@ -204,6 +211,7 @@ def is_full_load(settings: FeedSettings, arrival: Arrival | Delivery) -> bool:
 
 
 def sort_key_of(settings: FeedSettings, arrival: Arrival | Delivery) -> str:
+    """Returns the text that sorts a file into source order."""
     tier = "0" if is_full_load(settings, arrival) else "1"
     when = f"{arrival.modified:020.6f}" if settings.source.order == "time" else ""
     # DMS names sort as plain text, and its date folders may not sort by time at all.
@@ -212,7 +220,7 @@ def sort_key_of(settings: FeedSettings, arrival: Arrival | Delivery) -> str:
 
 
 def identity_of(settings: FeedSettings, arrival: Arrival | Delivery) -> tuple[object, ...]:
-    """Equal for the versions of one delivery."""
+    """Returns a value that is equal for the versions of one delivery."""
     pattern = settings.source.identity
     if pattern and (found := re.search(pattern, arrival.file)):
         return arrival.in_full_load_dir, found.groups() or found[0], "captured"
@@ -222,7 +230,7 @@ def identity_of(settings: FeedSettings, arrival: Arrival | Delivery) -> tuple[ob
 def versions_of(
     settings: FeedSettings, state: State, some: Sequence[Arrival | Delivery]
 ) -> list[Delivery]:
-    """The recorded deliveries that share an identity with one of `some`, oldest first."""
+    """Returns the deliveries that share an identity with one of `some`, oldest first."""
     identities, names = {identity_of(settings, each) for each in some}, {e.file for e in some}
     near = (d for d in state.deliveries.values() if settings.source.identity or d.file in names)
     return [delivery for delivery in near if identity_of(settings, delivery) in identities]

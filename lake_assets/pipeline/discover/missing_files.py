@@ -5,8 +5,8 @@ from lake_assets.ledger import checkpoints
 from lake_assets.ledger.entries import Delivery, digest
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import source_of
-from lake_assets.pipeline.discover.originals import in_parallel
 from lake_assets.pipeline.notify.alerts import alert_once
+from lake_assets.pipeline.parallel import in_parallel
 
 
 def alert_if_snapshot_vanished(ctx: FeedContext) -> str | None:

@@ -1,9 +1,7 @@
 """A delivery's original bytes: in the source or, once loaded, in the archive."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Delivery
@@ -11,28 +9,15 @@ from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import source_of
 from lake_assets.services.storage import Store, StoredFile
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Original = tuple[Store, Sequence[StoredFile]]
 
 MISNAMED = "misnamed"
 """In place of the hash of a file whose name is not UTF-8."""
-REQUESTS_AT_ONCE = 16
 CHUNK_BYTES = 1 << 20
 
 
-def in_parallel(
-    store: Store, task: Callable[[Item], Result], items: Sequence[Item]
-) -> list[Result]:
-    """Hides a remote store's latency. On a local disk, threads would only add to it."""
-    if store.local_path("") or len(items) < 2:
-        return [task(item) for item in items]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(task, items))
-
-
 def sha256_of(store: Store, files: Sequence[StoredFile]) -> str | None:
-    """None if a file is gone, or changed while it was read."""
+    """Returns the files' hash, or None if one is gone or changed while it was read."""
     try:
         hashes = [sha256_of_start(store, file, file.size) for file in files]
     except FileChanged:
@@ -53,7 +38,7 @@ def sha256_of_start(store: Store, file: StoredFile, size: int) -> str:
 
 
 def is_unchanged(store: Store, files: Sequence[StoredFile]) -> bool:
-    """After a read. S3 pins each read to its version, but a local file can change under it."""
+    """Whether files stayed the same during a read. S3 pins each read to its version."""
     return not store.local_path("") or is_there(store, files)
 
 
@@ -62,6 +47,7 @@ def is_there(store: Store, files: Sequence[StoredFile]) -> bool:
 
 
 def find_original(ctx: FeedContext, delivery: Delivery) -> Original | None:
+    """Returns where a delivery's bytes are, or None if they are gone."""
     source = source_of(ctx, delivery.in_full_load_dir)
     if is_there(source, delivery.stored_files):
         return source, delivery.stored_files
@@ -86,5 +72,5 @@ def find_copy(store: Store, prefix: str, delivery: Delivery) -> Original | None:
 
 
 def archive_prefixes(delivery: Delivery) -> tuple[str, str]:
-    """A file keeps its name in the archive, unless other bytes have it already."""
+    """Returns where the archive may have a file: by its name, or else by its hash."""
     return "", f"_versions/{delivery.sha256[:16]}/"

@@ -26,7 +26,7 @@ LISTING_INTERVAL_WITH_QUEUE = 600
 
 @dataclass
 class Bookmark:
-    """Where the last look ended. It only spreads the work: the ledger alone says what is new."""
+    """Where a sensor's last listing ended. The ledger alone says what is new."""
 
     source_after: str = ""
     full_load_after: str = ""
@@ -38,7 +38,7 @@ class Bookmark:
 
 
 def poll(ctx: FeedContext, bookmark: Bookmark, min_age: float) -> list[Arrival]:
-    """Some of what is new in the source; over successive calls, all of it."""
+    """Returns some of what is new in the source; over successive calls, all of it."""
     if url := ctx.settings.source.queue:
         named, needs_listing = _from_events(ctx, ctx.services.queue(url).drain(EVENTS_PER_TICK))
         news = unseen(ctx, named)
@@ -50,7 +50,7 @@ def poll(ctx: FeedContext, bookmark: Bookmark, min_age: float) -> list[Arrival]:
     arrivals = []
     for in_full_load_dir in roots(ctx):
         field = "full_load_after" if in_full_load_dir else "source_after"
-        found, resume = _next_stretch(ctx, in_full_load_dir, getattr(bookmark, field))
+        found, resume = _next_page(ctx, in_full_load_dir, getattr(bookmark, field))
         arrivals += found
         if not finished(ctx, unseen(ctx, found), min_age):
             setattr(bookmark, field, resume)
@@ -60,16 +60,16 @@ def poll(ctx: FeedContext, bookmark: Bookmark, min_age: float) -> list[Arrival]:
 
 
 def peek(ctx: FeedContext) -> list[Arrival]:
-    """The first stretch of another sensor's source, leaving its queue and bookmark alone."""
+    """Returns the first page of another sensor's source, leaving its queue and bookmark alone."""
     return [
         arrival
         for in_full_load_dir in roots(ctx)
-        for arrival in _next_stretch(ctx, in_full_load_dir, "")[0]
+        for arrival in _next_page(ctx, in_full_load_dir, "")[0]
     ]
 
 
 def _from_events(ctx: FeedContext, urls: list[str]) -> tuple[list[Arrival], bool]:
-    """An event is a hint: the object itself says how it stands now."""
+    """Returns the files that events name, and whether a listing is needed as well."""
     root, store = f"{ctx.feed.source}/", source_of(ctx, False)
     names = sorted({url.removeprefix(root) for url in urls if url.startswith(root)})
     files = [file for name in names if basename(name) != MARKER and (file := store.stat(name))]
@@ -77,10 +77,8 @@ def _from_events(ctx: FeedContext, urls: list[str]) -> tuple[list[Arrival], bool
     return found.arrivals, len(files) < len(urls) or bool(found.open_folders)
 
 
-def _next_stretch(
-    ctx: FeedContext, in_full_load_dir: bool, after: str
-) -> tuple[list[Arrival], str]:
-    """What comes after that name, and the name to go on from: empty at the end."""
+def _next_page(ctx: FeedContext, in_full_load_dir: bool, after: str) -> tuple[list[Arrival], str]:
+    """Returns the files after that name, and the name to go on from: empty at the end."""
     store, deadline = source_of(ctx, in_full_load_dir), time.monotonic() + SECONDS_PER_TICK
     listing = store.list(start_after=after)
     files: list[StoredFile] = []
@@ -90,7 +88,7 @@ def _next_stretch(
         if len(files) >= KEYS_PER_TICK or time.monotonic() > deadline:
             resume = file.name
             break
-    # A folder's marker may lie in another stretch than its files.
+    # A folder's marker may lie in another page than its files.
     markers = {name: _markers_above(store, name) for name in (after, resume) if name}
     if markers.get(resume) and (folder := dirname(resume)):  # one delivery: never cut it
         files += takewhile(lambda file: dirname(file.name) == folder, listing)

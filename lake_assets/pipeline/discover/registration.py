@@ -18,14 +18,9 @@ from lake_assets.pipeline.discover.listing import (
     unseen,
     versions_of,
 )
-from lake_assets.pipeline.discover.originals import (
-    MISNAMED,
-    Original,
-    in_parallel,
-    is_there,
-    sha256_of,
-)
+from lake_assets.pipeline.discover.originals import MISNAMED, Original, is_there, sha256_of
 from lake_assets.pipeline.discover.resumed_files import extended_by, without_stubs
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.reading.cutting import in_runs
 
 FILES_PER_ENTRY = 5000
@@ -42,6 +37,7 @@ class Hashed(NamedTuple):
 
 
 def register(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> None:
+    """Records each new, finished file as a pending delivery."""
     new = finished(ctx, unseen(ctx, arrivals), min_age)
     for start in range(0, len(new), FILES_PER_ENTRY):
         some = new[start : start + FILES_PER_ENTRY]
@@ -65,7 +61,7 @@ def _commit(ctx: FeedContext, hashed: Sequence[Hashed], hashed_at: int) -> None:
 
 
 def hash_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Hashed]:
-    """Leaves out a file that is still changing and, in an ordered feed, all that follow it."""
+    """Hashes new files. One that is changing is left out, with those that must follow it."""
     originals = [
         (source_of(ctx, arrival.in_full_load_dir), arrival.stored_files) for arrival in arrivals
     ]

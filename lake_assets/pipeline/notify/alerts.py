@@ -1,4 +1,4 @@
-"""Words alerts: one message a feed and event, however many files it is about."""
+"""Builds and sends alerts: one message a feed and event, however many files it is about."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,7 @@ EVENTS = {
 
 
 def send_notices(event: str, ctx: FeedContext, entries: Entries) -> None:
+    """Sends one alert for these entries' notices of an event."""
     found = [
         # This process may have read the entry before a change of mask erased it.
         (number, without_quotes(notice) if number < ctx.state.purged_at else notice)
@@ -72,7 +73,7 @@ def alert_once(
 
 
 def alert_failure(ctx: FeedContext, event: str, cause: str, topic: str | None = None) -> None:
-    """Never raises: the failure itself matters more, and may be the same outage."""
+    """Alerts on a failure, once. It never raises, since the outage may be the same one."""
     subject = "the warehouse is behind" if event == "warehouse_failed" else "a run failed"
     message = f"{cause}\n\nNothing is lost. When the cause is mended: {ctx.feed.command('run')}"
     with suppress(ServiceError):

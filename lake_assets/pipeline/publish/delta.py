@@ -20,6 +20,7 @@ from lake_assets.schema.names import DELIVERY
 
 
 def publish(ctx: FeedContext) -> None:
+    """Brings the feed's Delta tables up to the last entry that changed rows."""
     refuse_breaking_changes(ctx)
     if ctx.state.changed_at and not ctx.state.rebuilding:
         ctx.services.claim_storage()
@@ -54,7 +55,7 @@ def _erase(ctx: FeedContext, table: str) -> None:
 
 
 def retired_since(ctx: FeedContext, position: int, writer: TableWriter) -> Keys:
-    """In an append feed, `_delivery` is the key of what must go."""
+    """Returns the deliveries unloaded after that entry, as keys of the column `_delivery`."""
     ids = [id for id, entry in ctx.state.retired_at.items() if entry > position]
     staged = [ctx.staging_writer().write(pl.DataFrame({DELIVERY: ids}))] if ids else []
     return Keys(writer, [DELIVERY], staged)
@@ -89,7 +90,7 @@ def _catch_up(ctx: FeedContext, name: str) -> DeltaTable:
 def _new_files(
     ctx: FeedContext, table: str, writer: TableWriter, after: int
 ) -> tuple[list[DataFile], Keys]:
-    """The files for what has loaded after entry `after`, and the keys whose rows they displace."""
+    """Returns the files for what loaded after that entry, and the keys that they displace."""
     settings, engine, log = ctx.settings, ctx.engine, ctx.state.curated
     new = [file for file in log if file.entry > after]
     if settings.mode.keyed and new:

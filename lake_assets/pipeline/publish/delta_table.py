@@ -29,7 +29,7 @@ _HARMLESS = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "ADD COLUMN")
 
 
 class DeltaTable:
-    """One version of the table. After a commit, open it again."""
+    """One version of a Delta table. After a commit, open it again."""
 
     def __init__(self, store: Store, name: str) -> None:
         self.store = store
@@ -55,17 +55,18 @@ class DeltaTable:
         return self._table.version() if self._table else -1
 
     @cached_property
-    def position(self) -> int:
-        """The last ledger entry applied."""
+    def entry(self) -> int:
+        """The number of the last ledger entry applied."""
         return self._recorded("position")
 
     @property
-    def applied(self) -> Position:
+    def position(self) -> Position:
         """The number and identity of that entry."""
-        return Position(self.position, self._recorded("identity"))
+        return Position(self.entry, self._recorded("identity"))
 
     @property
     def expected_rows(self) -> int:
+        """How many rows our own last commit left."""
         return self._recorded("rows")
 
     @cached_property
@@ -128,6 +129,7 @@ class DeltaTable:
         partition_by: Sequence[str],
         files: Sequence[DataFile],
     ) -> None:
+        """Commits these files and columns as the whole table, which is made if need be."""
         properties = self._properties(position, sum(file.rows for file in files), foreign=0)
         adds, schema = [self._add(file, columns) for file in files], _schema(columns)
         with self._errors():
@@ -197,7 +199,10 @@ class DeltaTable:
         data_change: bool = True,
         expired: bool = False,
     ) -> None:
-        """`expired` dates the removals so far back that no checkpoint keeps them."""
+        """Commits added and removed files.
+
+        `expired` dates the removals so far back that no Delta checkpoint keeps them.
+        """
         assert self._table
         removed_at = 1 if expired else _milliseconds()
         rows = self.expected_rows + sum(f.rows for f in add) - sum(f.rows for f in remove)
@@ -215,7 +220,7 @@ class DeltaTable:
             )
 
     def with_columns(self, columns: Mapping[str, str]) -> "DeltaTable":
-        """An append would silently ignore columns that the table lacks."""
+        """Returns the table with any missing columns added. An append would ignore them."""
         assert self._table
         if not (new := {name: kind for name, kind in columns.items() if name not in self.columns}):
             return self
@@ -223,7 +228,7 @@ class DeltaTable:
             no_retries = deltalake.CommitProperties(max_commit_retries=0)
             self._table.alter.add_columns(_schema(new).fields, commit_properties=no_retries)
         widened = DeltaTable(self.store, self.name)
-        if widened.position != self.position:
+        if widened.entry != self.entry:
             raise Conflict
         return widened
 
@@ -248,7 +253,7 @@ class DeltaTable:
         # all, and the next is the first to be kept.
         table = self
         for files in ([DataFile(name, 0, 0) for name in stale], []):
-            table.change(table.applied, [], files, data_change=False, expired=True)
+            table.change(table.position, [], files, data_change=False, expired=True)
             table = DeltaTable(self.store, self.name)
         table.checkpoint()
         for name in (file.name for file in self.store.list(log)):
@@ -265,7 +270,7 @@ class DeltaTable:
     def _properties(
         self, position: Position, rows: int, foreign: int
     ) -> deltalake.CommitProperties:
-        """Transactions, unlike commit metadata, outlive the clean-up of the log."""
+        """Returns what a commit records, as transactions, which outlive the log's clean-up."""
         records = {
             "position": position.number,
             "identity": position.identity,

@@ -27,9 +27,9 @@ def reached(ctx: FeedContext, position: Position, table: str) -> int:
 
 
 def reached_by_delta(ctx: FeedContext, table: DeltaTable) -> int:
-    if table.exists and not table.position:
+    if table.exists and not table.entry:
         raise ConfigError(f"{table.url} was not written by Lake Assets. Move it out of the way.")
-    return reached(ctx, table.applied, f"The Delta table {table.url}")
+    return reached(ctx, table.position, f"The Delta table {table.url}")
 
 
 def warehouse_positions(ctx: FeedContext) -> dict[str, Position]:
@@ -69,7 +69,7 @@ def check_positions(ctx: FeedContext, warehouse: bool = True) -> bool:
 
 def _check_tables(ctx: FeedContext, warehouse: bool) -> bool:
     tables = [DeltaTable(ctx.store, name) for name in ctx.feed.tables]
-    in_delta = [reached_by_delta(ctx, table) for table in tables if table.position]
+    in_delta = [reached_by_delta(ctx, table) for table in tables if table.entry]
     if not (ctx.state.head or in_delta or ctx.services.storage_owner()):
         return False  # nothing has ever run here
     found = warehouse_positions(ctx) if warehouse else {}
@@ -84,4 +84,4 @@ def _check_tables(ctx: FeedContext, warehouse: bool) -> bool:
         if any(number < ctx.checkpoints[loaded].entry for number in numbers)
     ]
     ctx.checkpoints.clear(*fallen_back)
-    return bool(fallen_back) or any(table.position and table.foreign_version for table in tables)
+    return bool(fallen_back) or any(table.entry and table.foreign_version for table in tables)

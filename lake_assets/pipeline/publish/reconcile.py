@@ -19,18 +19,21 @@ ROWS_SCANNED_ON_A_LOAD = 1_000_000
 
 
 class TableCheck(NamedTuple):
+    """The outcome of comparing a table with the ledger."""
+
     check: str
     holds: bool
     message: str
 
 
 def expected_rows(ctx: FeedContext, table: DeltaTable) -> int:
-    if ctx.settings.mode.keyed or table.position != ctx.state.changed_at:
+    if ctx.settings.mode.keyed or table.entry != ctx.state.changed_at:
         return table.expected_rows
     return sum(delivery.loaded for delivery in in_table(ctx))
 
 
 def reconcile_delta(ctx: FeedContext, table: DeltaTable, thorough: bool) -> Iterator[TableCheck]:
+    """Yields the Delta table's checks. `thorough` scans a large table too."""
     if not table.exists:
         return
     expected, fault = expected_rows(ctx, table), None
@@ -52,6 +55,7 @@ def reconcile_delta(ctx: FeedContext, table: DeltaTable, thorough: bool) -> Iter
 def reconcile_warehouse(
     ctx: FeedContext, table: DeltaTable, thorough: bool
 ) -> Iterator[TableCheck]:
+    """Yields the warehouse table's checks. `thorough` compares its values with Delta's."""
     warehouse, name = ctx.services.warehouse, ctx.feed.warehouse_table(ctx.name)
     if not (warehouse and table.exists):
         return
@@ -63,7 +67,7 @@ def reconcile_warehouse(
         if position
         else (0, 0)
     )
-    if rows != expected and table.position != warehouse.position(name, owner_of(ctx)).number:
+    if rows != expected and table.entry != warehouse.position(name, owner_of(ctx)).number:
         return  # another run is loading it
     fault = f"has {rows:,} rows, but the ledger expects {expected:,}" if rows != expected else None
     if thorough and not fault and (changed := _changed_table(ctx, warehouse)):
@@ -80,11 +84,11 @@ def _lost_files(ctx: FeedContext, table: DeltaTable) -> int:
 
 
 def _changed_table(ctx: FeedContext, warehouse: Warehouse) -> str | None:
-    """Only a sound Delta table, at the same entry, can say what the warehouse should hold."""
+    """Returns a warehouse table whose values differ from a sound Delta table's."""
     position = ctx.state.changed_at
     for table in (DeltaTable(ctx.store, name) for name in ctx.feed.tables):
         name = ctx.feed.warehouse_table(table.name)
-        level = 0 < position == table.position == warehouse.position(name, owner_of(ctx)).number
+        level = 0 < position == table.entry == warehouse.position(name, owner_of(ctx)).number
         if not level or table.foreign_version or _lost_files(ctx, table):
             continue
         try:
@@ -100,9 +104,9 @@ def _changed_table(ctx: FeedContext, warehouse: Warehouse) -> str | None:
 
 
 def _same_values(ctx: FeedContext, warehouse: Warehouse, table: DeltaTable, name: str) -> bool:
-    """A checksum that has proved right is noted, so that an idle table is not sent again."""
+    """Compares checksums. A good one is saved, so that an idle table is not sent again."""
     found = warehouse.checksum(name, table_columns(ctx, table.name))
-    last, proof = checkpoints.last_good_checksum(table.name), digest(table.position, found)
+    last, proof = checkpoints.last_good_checksum(table.name), digest(table.entry, found)
     if ctx.checkpoints[last] != proof and found != checksum_as_loaded(ctx, warehouse, table):
         return False
     ctx.checkpoints[last] = proof

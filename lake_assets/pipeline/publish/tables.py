@@ -17,6 +17,7 @@ LINEAGE = {
 
 
 def table_columns(ctx: FeedContext, table: str) -> dict[str, str]:
+    """Returns the column names and types of the feed's table, or of its history table."""
     columns = ctx.state.schema.stored | LINEAGE
     if table == ctx.name:
         return columns
@@ -50,12 +51,14 @@ def warehouse_is_behind(ctx: FeedContext) -> bool:
 
 
 def delta_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+    """Returns what the Delta checkpoint is once the tables have caught up."""
     return checkpoints.TablesLoaded(
         ctx.state.changed_at, digest(ctx.feed.tables, ctx.settings.partition_by)
     )
 
 
 def warehouse_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+    """Returns what the warehouse checkpoint is once its tables have caught up."""
     warehouse = ctx.services.warehouse
     tables = [ctx.feed.warehouse_table(table) for table in ctx.feed.tables]
     return checkpoints.TablesLoaded(

@@ -13,7 +13,7 @@ from lake_assets.ledger import checkpoints
 from lake_assets.ledger.log import Conflict
 from lake_assets.pipeline.commit.placing import curated_files_needed
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.originals import in_parallel
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.publish.delta import retired_since
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import owner_of, reached, reached_by_delta
@@ -23,6 +23,7 @@ from lake_assets.services.warehouse import TableLoad, Warehouse
 
 
 def load_warehouse(ctx: FeedContext) -> None:
+    """Brings the feed's warehouse tables up to its Delta tables."""
     if (warehouse := ctx.services.warehouse) and ctx.state.changed_at:
         with curated_files_needed(ctx):
             ctx.retry_on_conflict(partial(_load, ctx, warehouse))
@@ -54,7 +55,7 @@ def _load_table(
     state, settings = ctx.state, ctx.settings
     found = warehouse.position(name, owner_of(ctx))
     after = reached(ctx, found, f"The warehouse table {name}")
-    if after >= table.position:
+    if after >= table.entry:
         return
     writer = TableWriter(ctx.staging_writer(), table_columns(ctx, table.name), ())
     new = [file for file in state.curated if file.entry > after]
@@ -76,8 +77,8 @@ def _load_table(
         columns=writer.columns,
         owner=owner_of(ctx),
         after=found.number,
-        position=table.position,
-        identity=ctx.log.position(table.position).identity,
+        position=table.entry,
+        identity=ctx.log.position(table.entry).identity,
         files=paths[: len(files)],
         rows=sum(file.rows for file in files),
         replace=replace,
@@ -97,7 +98,10 @@ def _load_table(
 
 
 def checksum_as_loaded(ctx: FeedContext, warehouse: Warehouse, table: DeltaTable) -> int:
-    """The warehouse reads Delta's files itself, so no difference of types can count as a change."""
+    """Returns the checksum that the warehouse table should have.
+
+    The warehouse reads Delta's files itself, so no difference of types can count as a change.
+    """
     with ctx.scratch(), tempfile.TemporaryDirectory(prefix="lake-") as folder:
         writer = TableWriter(ctx.staging_writer(), table_columns(ctx, table.name), ())
         files = _whole_files(ctx, table, writer)
@@ -106,7 +110,7 @@ def checksum_as_loaded(ctx: FeedContext, warehouse: Warehouse, table: DeltaTable
 
 
 def _whole_files(ctx: FeedContext, table: DeltaTable, writer: TableWriter) -> Sequence[DataFile]:
-    """Files of a partitioned table may lack its partition columns, and are often small."""
+    """Returns the table's rows as files of a good size that have its partition columns."""
     if not table.partition_by:
         return table.files
     return [file for some in ctx.engine.map(writer.join, in_groups(table.files)) for file in some]

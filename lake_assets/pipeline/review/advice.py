@@ -8,7 +8,7 @@ from lake_assets.schema.drift import Change, suggest_renames
 
 
 def explain(delivery: Delivery) -> list[str]:
-    """Its reasons, and any schema change that is not one of them."""
+    """Returns a delivery's reasons, and any schema change that is not one of them."""
     lines = [reason.message for reason in delivery.reasons]
     changes = [change.describe() for change in delivery.changes]
     lines += [text for text in changes if not any(line.startswith(text) for line in lines)]
@@ -16,7 +16,7 @@ def explain(delivery: Delivery) -> list[str]:
 
 
 def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
-    """A command to paste. It names the delivery by id if its name cannot be shown, or is an id."""
+    """Returns a command to paste. It names the delivery by id if its name will not do."""
     name = delivery.file
     if one_line(name) != name or name.startswith("#"):
         name = f"#{delivery.id}"
@@ -25,11 +25,13 @@ def command(verb: str, feed: Feed, delivery: Delivery, *options: str) -> str:
 
 
 def copies_of(state: State, original: Delivery) -> list[Delivery]:
+    """Returns the deliveries that were left out as duplicates of this one."""
     copies = [d for d in state.having("duplicate") if d.related == original.id]
     return [d for d in copies if d.file != original.file and state.latest[d.path] is d]
 
 
 def orphaned(feed: Feed, copy: Delivery, original: Delivery) -> str:
+    """Returns what to say of a duplicate whose original is being unloaded."""
     return (
         f"{copy.file} stays unloaded, as a copy of the {original.file} whose rows leave. "
         f"If it is a delivery of its own: {command('retry', feed, copy)}"
@@ -37,7 +39,7 @@ def orphaned(feed: Feed, copy: Delivery, original: Delivery) -> str:
 
 
 def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
-    """However unlike the names, a masked column's values may be in a column that is new."""
+    """Returns a rename to offer for a masked column that went while another came."""
     added = [change.column for change in delivery.changes if change.change == "added"]
     dropped = [change.column for change in delivery.changes if change.change == "dropped"]
     masked = [column for column in dropped if column in feed.settings.masks]
@@ -45,7 +47,7 @@ def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
 
 
 def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
-    """The way on for a delivery whose change of schema has since been accepted for another."""
+    """Returns the next step for a delivery whose drift has since been accepted for another."""
     if delivery.state != "held" or delivery.replay_reason:
         return []
     agreed = {column.name: column for column in state.schema.agreed}
@@ -64,6 +66,7 @@ def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
 
 
 def next_steps(feed: Feed, delivery: Delivery) -> list[str]:
+    """Returns the commands that would move a delivery on, each with when to use it."""
     if delivery.state not in ("held", "rejected") and not delivery.quarantined:
         return []
     retry = f"after editing {feed.label}: {feed.command('retry')}"

@@ -1,4 +1,4 @@
-"""One delivery's whole story."""
+"""All that is known of one delivery, for `lake show`."""
 
 from typing import Any
 
@@ -20,6 +20,7 @@ _WHERE_AND_WHY = {DELIVERY: "bigint", ROW: "bigint", LINE: "bigint", REASONS: "a
 
 
 def delivery_detail(ctx: FeedContext, delivery: Delivery, most_rows: int) -> dict[str, Any]:
+    """Returns a delivery's status, rule results, decisions and first failing rows."""
     results = ctx.log.results_of([delivery])[delivery.id]
     related = ctx.state.deliveries.get(delivery.related)
     with redacted_errors(ctx):
@@ -50,7 +51,7 @@ def _failing_rows(ctx: FeedContext, delivery: Delivery) -> pl.DataFrame:
 
 
 def _found_again(ctx: FeedContext, delivery: Delivery) -> pl.DataFrame:
-    """Nothing of a held delivery is stored, so its original is read once more."""
+    """Returns a held delivery's failing rows, from its original, since none is stored."""
     state, pending = ctx.state.copy(), delivery.replace(state="pending")
     state.apply(Entry(deliveries=[pending]))
     with ctx.scratch():

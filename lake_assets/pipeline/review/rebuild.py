@@ -9,7 +9,8 @@ from lake_assets.ledger.entries import Delivery, Entry, FeedSchema
 from lake_assets.pipeline.commit.purge import without_details
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import identity_of, is_full_load, sort_key_of, source_of
-from lake_assets.pipeline.discover.originals import find_original, in_parallel
+from lake_assets.pipeline.discover.originals import find_original
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.publish.tables import in_table
 from lake_assets.pipeline.review.decisions import Proposal, restored
 from lake_assets.pipeline.validate.breaking_changes import (
@@ -22,12 +23,14 @@ from lake_assets.pipeline.validate.breaking_changes import (
 
 
 def propose_table_rebuild(ctx: FeedContext) -> Proposal:
+    """Proposes to make Delta and the warehouse again from the curated files."""
     refuse_breaking_changes(ctx)
     line = "The Delta and warehouse tables will be made again from the curated files."
     return Proposal("rebuild", Entry(rewrite=bool(ctx.state.changed_at)), [line])
 
 
 def propose_keeping_rows(ctx: FeedContext) -> Proposal:
+    """Proposes to accept an edit to how keys are parsed, for later files alone."""
     changed = edits(ctx)
     if not are_of_reading(changed):
         refuse_breaking_changes(ctx)
@@ -37,6 +40,7 @@ def propose_keeping_rows(ctx: FeedContext) -> Proposal:
 
 
 def propose_rebuild(ctx: FeedContext) -> Proposal:
+    """Proposes to read every loaded delivery again, under today's feed file."""
     state = ctx.state
     loaded = sorted(state.having("loaded"), key=lambda delivery: delivery.rank)
     originals = in_parallel(source_of(ctx, False), partial(find_original, ctx), loaded)

@@ -7,8 +7,8 @@ from lake_assets.engines.files import entry_number
 from lake_assets.ledger.entries import Decision, Entry, now
 from lake_assets.ledger.log import read_mirrored
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.originals import in_parallel
 from lake_assets.pipeline.notify.followers import skip_messages
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import warehouse_positions
 from lake_assets.services.ledger_db import Position
@@ -17,7 +17,7 @@ _ENTRIES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class Replay:
+class MissingEntries:
     """The entries that the ledger is to take from the mirror."""
 
     shared: int
@@ -36,7 +36,7 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class Strays:
+class UnloggedRows:
     """What holds rows that are in neither the ledger nor the mirror."""
 
     tables: dict[str, Position]
@@ -57,7 +57,8 @@ class Strays:
         return "\n".join(lines)
 
 
-def plan_replay(ctx: FeedContext) -> Replay | None:
+def find_missing_entries(ctx: FeedContext) -> MissingEntries | None:
+    """Returns the mirror's entries that the ledger lacks, if there are any."""
     log, last = ctx.log, max(ctx.log.mirror.numbers(), default=0)
 
     def differs(number: int) -> bool:
@@ -66,11 +67,11 @@ def plan_replay(ctx: FeedContext) -> Replay | None:
 
     common = min(last, ctx.state.head)
     shared = common - len(list(takewhile(differs, range(common, 0, -1))))
-    return Replay(shared, last, ctx.state.head - shared) if shared < last else None
+    return MissingEntries(shared, last, ctx.state.head - shared) if shared < last else None
 
 
-def replay(ctx: FeedContext, plan: Replay) -> None:
-    """Copies the entries. It can be repeated after an interruption; the ctx is stale after it."""
+def copy_missing_entries(ctx: FeedContext, plan: MissingEntries) -> None:
+    """Copies entries into the ledger. It can be repeated, and leaves the context stale."""
     ledger, mirror = ctx.services.ledger, ctx.log.mirror
     ctx.services.claim_storage()
     with ctx.lease():
@@ -86,10 +87,10 @@ def replay(ctx: FeedContext, plan: Replay) -> None:
                 ledger.append(ctx.name, number, body or b"")
 
 
-def find_strays(ctx: FeedContext) -> Strays:
+def find_unlogged_rows(ctx: FeedContext) -> UnloggedRows:
     with ctx.lease():
         tables = [DeltaTable(ctx.store, name) for name in ctx.feed.tables]
-        positions = {f"The Delta table {table.url}": table.applied for table in tables}
+        positions = {f"The Delta table {table.url}": table.position for table in tables}
         for name, position in warehouse_positions(ctx).items():
             positions[f"The warehouse table {name}"] = position
         stored = [
@@ -100,7 +101,7 @@ def find_strays(ctx: FeedContext) -> Strays:
         ]
         ctx.refresh()
         named = {file.name for _, entry in ctx.log.since(0) for file in entry.added}
-        return Strays(
+        return UnloggedRows(
             {
                 table: position
                 for table, position in positions.items()
@@ -110,14 +111,14 @@ def find_strays(ctx: FeedContext) -> Strays:
         )
 
 
-def record_recovery(ctx: FeedContext, strays: Strays, by: str, reason: str | None) -> None:
-    """Commits who recovered the feed, and that its stray tables are to be made again."""
+def record_recovery(ctx: FeedContext, unlogged: UnloggedRows, by: str, reason: str | None) -> None:
+    """Commits who recovered the feed, and that tables with unlogged rows must be made again."""
     ctx.services.claim_storage()
     with ctx.lease():
         entry = Entry(
-            abandoned=list(strays.tables.values()),
-            rewrite=bool(strays.tables),
+            abandoned=list(unlogged.tables.values()),
+            rewrite=bool(unlogged.tables),
             decision=Decision("recover", by, now(), reason),
         )
         ctx.retry_on_conflict(lambda: ctx.log.commit(entry))
-        ctx.store.delete(strays.files)
+        ctx.store.delete(unlogged.files)

@@ -20,9 +20,10 @@ def feed_status(
     listing: Listing | None = None,
     only: Iterable[int] | None = None,
 ) -> dict[str, Any]:
-    """With a listing, files that no run has seen yet are shown too, without an id.
+    """Returns a feed's deliveries and their counts by state.
 
-    `only` narrows the list to some ids, and those that are held. The counts are always of all.
+    With a listing, files that no run has seen yet are shown too, without an id. `only` narrows the
+    list to some ids, and those that are held. The counts are always of all.
     """
     ids = (
         state.deliveries if only is None else sorted({*only, *(d.id for d in state.having("held"))})

@@ -10,7 +10,8 @@ from lake_assets.engines.engine import Examination, Findings
 from lake_assets.ledger.entries import Delivery, Entry, Notice, Reason
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.originals import MISNAMED, Original, find_original, in_parallel
+from lake_assets.pipeline.discover.originals import MISNAMED, Original, find_original
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.review import advice
 from lake_assets.pipeline.validate.examine import (
     declared_columns,
@@ -38,6 +39,8 @@ BAD_NAME = "its name is not UTF-8. Rename the file, and then reject this deliver
 
 
 class Batch:
+    """Deliveries that are read together and judged in order, and the entry that results."""
+
     def __init__(
         self,
         ctx: FeedContext,
@@ -64,6 +67,7 @@ class Batch:
         self._originals: dict[int, Original] = {}
 
     def read(self) -> None:
+        """Has the engine read, measure, mask and stage every delivery that is not a duplicate."""
         needed = [d for d in self._deliveries if not self._sequencer.duplicate_of(d)]
         source = self.ctx.services.store(self.ctx.feed.source)
         found = in_parallel(source, partial(find_original, self.ctx), needed)
@@ -73,7 +77,7 @@ class Batch:
             self.exam.findings[lost.id] = unreadable(BAD_NAME if lost.sha256 == MISNAMED else GONE)
 
     def judge(self) -> Entry:
-        """Stops where the rest must wait, or must be read again under a changed schema."""
+        """Returns the entry. It ends where the rest must wait, or be read under a new schema."""
         for delivery in self._deliveries:
             findings = self.exam.findings.get(delivery.id)
             if delivery.id in self.judged:
@@ -131,8 +135,8 @@ class Batch:
             *quality.reasons,
             *self._sequencer.reasons(delivery, rows),
         ]
-        if standing := [reason for reason in reasons if not waivers.cover(reason)]:
-            return self._hold(delivery, standing)
+        if unwaived := [reason for reason in reasons if not waivers.cover(reason)]:
+            return self._hold(delivery, unwaived)
         self.schema = schema_after(
             feed, self.schema, self._declared, arrived, findings, self._as_text
         )
@@ -159,6 +163,7 @@ class Batch:
         return self._load(delivery)
 
     def evaluate(self, delivery: Delivery, findings: Findings) -> Evaluation | None:
+        """Returns a delivery's rule results, which it also adds to the entry."""
         ruleset = self.ctx.feed.ruleset
         if not (ruleset and findings.measured):
             return None
@@ -179,7 +184,7 @@ class Batch:
         return evaluation
 
     def _history(self, delivery: Delivery, depth: int) -> Mapping[str, Sequence[float]]:
-        """Only what loaded counts, so that one bad file does not lower the bar for the next."""
+        """Returns earlier metrics of loaded files, so that a bad one does not lower the bar."""
         history: dict[str, list[float]] = {}
         earlier = (
             [metrics for id, metrics in self._observed.items() if id != delivery.id]

@@ -1,4 +1,4 @@
-"""The crawled and curated steps: judges what waits, a batch to an entry."""
+"""Takes pending deliveries a batch at a time, and commits an entry for each batch."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -67,7 +67,7 @@ def _commit_next_batch(ctx: FeedContext, crashes: Crashes) -> bool:
 
 
 def _draft(ctx: FeedContext, deliveries: Sequence[Delivery], crashes: Crashes) -> Entry | None:
-    """None if the deliveries must be read again, fewer at a time."""
+    """Returns the batch's entry, or None if it must be read again, fewer files at a time."""
     as_text: frozenset[str] = frozenset()
     while True:
         batch = Batch(ctx, ctx.state, deliveries, as_text)
@@ -119,7 +119,7 @@ def _capped(deliveries: Sequence[Delivery]) -> Sequence[Delivery]:
 
 
 def dry_run(ctx: FeedContext, state: State, arrivals: Sequence[Arrival] = ()) -> State:
-    """How things would stand after a run. Nothing is recorded, and nothing staged stays."""
+    """Returns the state that a run would leave. Nothing is recorded, and nothing staged stays."""
     refuse_breaking_changes(ctx)
     state = state.copy()
     state.apply(registration(ctx, hash_arrivals(ctx, finished(ctx, unseen(ctx, arrivals)))))

@@ -1,4 +1,4 @@
-"""The settings that loaded rows depend on. Editing one stops the feed until it is rebuilt."""
+"""Edits that change what loaded rows mean. They stop the feed until it is rebuilt."""
 
 import hmac
 from collections.abc import Iterable
@@ -23,6 +23,7 @@ _OF_READING = (
 
 
 def tracked_settings(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
+    """Returns, as text, the settings that rows with these columns depend on."""
     settings = feed.settings
     settings_used: dict[str, str] = {
         f"mask.{name}": settings.mask.get(name, "keep") for name in columns
@@ -69,6 +70,7 @@ def are_of_reading(changed: Iterable[str]) -> bool:
 
 
 def refuse_breaking_changes(ctx: FeedContext) -> None:
+    """Raises `ConfigError` if the feed file no longer fits the loaded rows."""
     if changed := edits(ctx):
         feed = ctx.feed
         keep = (

@@ -15,7 +15,8 @@ from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Delivery, FeedSchema
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.originals import Original, in_parallel, is_unchanged
+from lake_assets.pipeline.discover.originals import Original, is_unchanged
+from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.plan import FileFacts
@@ -42,6 +43,7 @@ def has_commas(schema: FeedSchema) -> bool:
 
 
 def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]) -> Expectation:
+    """Returns what a reader should know of the feed before it opens a file."""
     schema = state.schema
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     declared |= dict.fromkeys([*as_text, *([OP] if settings.mode.has_operations else [])], "string")
@@ -65,7 +67,7 @@ def examine(
     as_text: frozenset[str],
     moment: str,
 ) -> Examination:
-    """A delivery that changed while it was read has no findings."""
+    """Reads and measures deliveries. One that changed meanwhile has no findings."""
     expectation = expectation_of(ctx.settings, state, as_text)
     deliveries = [state.deliveries[id] for id in originals]
     recipe = Recipe(
@@ -142,7 +144,7 @@ def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> In
 
 
 def _fetched(store: Store, inputs: list[Input]) -> list[Input]:
-    """Many small remote files are fetched side by side, not one by one as they are parsed."""
+    """Returns the inputs with small remote files fetched ahead, side by side."""
     files = [file for input in inputs for file in input.files]
     if store.local_path("") or sum(file.size for file in files) > FETCH_AHEAD_BYTES:
         return inputs
@@ -168,7 +170,7 @@ def file_facts(store: Store, files: Sequence[StoredFile]) -> list[FileFacts]:
 
 
 def files_at(ctx: FeedContext, location: str) -> list[FileFacts]:
-    """For a file rule that names a path of its own."""
+    """Returns the files at a path that a file rule names."""
     folder, _, name = ctx.services.project.locate(location).rpartition("/")
     store = ctx.services.store(folder)
     try:

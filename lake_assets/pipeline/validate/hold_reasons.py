@@ -22,6 +22,8 @@ _STRAY_QUOTE = Reason("unreadable", "", "stray quote")
 
 @dataclass(frozen=True)
 class Waivers:
+    """The reasons that a delivery's approval overrides."""
+
     tokens: frozenset[str]
 
     @classmethod
@@ -41,14 +43,14 @@ class Waivers:
 
 
 def unreadable_reason(cause: str) -> Reason:
-    """Only a quote that seems stray can be approved, since the file is valid as it stands."""
+    """Returns the reason for an unreadable file. Only a stray quote can be approved."""
     if stray_quotes.is_refusal(cause):
         return replace(_STRAY_QUOTE, message=cause)
     return Reason("unreadable", cause, final=True)
 
 
 def has_approved_quotes(delivery: Delivery) -> bool:
-    """That approval is about the file's bytes, so it outlives edits to the feed file."""
+    """Whether its quotes were approved. That is about its bytes, so it outlives edits."""
     return delivery.approval is not None and _STRAY_QUOTE.token in delivery.approval.waived
 
 
@@ -59,6 +61,7 @@ def schema_reasons(
     findings: Findings,
     changes: Sequence[Change],
 ) -> Iterator[Reason]:
+    """Yields the reasons that come from a delivery's columns and their types."""
     settings = feed.settings
     present = findings.reading.read_as.keys() | settings.derive.keys()
     old_names = suggest_renames(changes)
@@ -108,7 +111,7 @@ def schema_reasons(
 
 
 def _turned_dates(schema: FeedSchema, findings: Findings) -> Iterator[Reason]:
-    """One stray `04/13/2024` is enough to turn all the other dates of its file round."""
+    """Yields a reason if day and month have swapped, as one stray `04/13/2024` can do."""
     now = {c.name: c.day_first for c in findings.reading.columns if c.day_first is not None}
     for column in schema.agreed if now else ():
         if column.day_first not in (None, now.get(column.name, column.day_first)):
@@ -124,7 +127,7 @@ def _turned_dates(schema: FeedSchema, findings: Findings) -> Iterator[Reason]:
 def _doubtful_type(
     feed: Feed, schema: FeedSchema, name: str, role: str, findings: Findings
 ) -> Iterator[Reason]:
-    """A guessed type must not decide which rows are one, or which is the newer."""
+    """Yields a reason if a guessed type would decide which rows are one, or newer."""
     declared = feed.settings.columns.get(name)
     column = next((column for column in findings.reading.columns if column.name == name), None)
     if not column or column.blank or (declared and declared.type) or name in feed.settings.derive:
@@ -161,6 +164,7 @@ def _holds(feed: Feed, change: Change) -> bool:
 
 
 def privacy_reasons(feed: Feed, findings: Findings) -> Iterator[Reason]:
+    """Yields a reason for each column that needs a mask, or is masked and missing."""
     for column, why in findings.notes.suspects.items():
         yield Reason(
             "personal_data",
@@ -181,7 +185,9 @@ def privacy_reasons(feed: Feed, findings: Findings) -> Iterator[Reason]:
 
 
 @dataclass(frozen=True)
-class Quality:
+class QualityVerdict:
+    """What bad rows and failed rules do to one delivery."""
+
     reasons: list[Reason]
     refused: pl.DataFrame | None
     """Rows that rules set aside, with their reasons."""
@@ -201,7 +207,8 @@ def rule_reason(rule_text: str, message: str | None = None) -> Reason:
 
 def judge_quality(
     feed: Feed, findings: Findings, evaluation: Evaluation | None, waivers: Waivers
-) -> Quality:
+) -> QualityVerdict:
+    """Returns whether bad rows and failed rules hold a delivery, or are quarantined."""
     settings, notes = feed.settings, findings.notes
     quarantines = settings.on_failure == "quarantine"
     reasons = [Reason("quality", notes.error, final=True)] if notes.error else []
@@ -244,4 +251,4 @@ def judge_quality(
             f"of {settings.quarantine_limit:g}: {'; '.join(causes)}"
         )
         reasons.append(Reason("quality", message, "quarantine limit", extent=(str(count),)))
-    return Quality(reasons, refused, count, causes)
+    return QualityVerdict(reasons, refused, count, causes)

@@ -18,7 +18,7 @@ from lake_assets.schema.names import RESERVED
 
 
 def references_of(ctx: FeedContext) -> dict[str, Reference]:
-    """A feed that has loaded nothing yet is left out, so that the rules which need it fail."""
+    """Returns the references by alias. A feed with no rows yet is left out, and fails."""
     feeds = ctx.services.project.feed_names
     found = {
         alias: _feed(ctx, target) if target in feeds else _file(ctx, target)

@@ -18,7 +18,7 @@ from lake_assets.schema.types import widen
 def crawl_of(
     delivery: Delivery, reading: Reading, agreed: Sequence[Column], last: CrawledSchema | None
 ) -> CrawledSchema | None:
-    """A new version of the crawled table, if what arrives has changed."""
+    """Returns a new version of the crawled table, if what arrives has changed."""
     before = last.columns if last else {}
     retyped = {c.column: c.new for c in delivery.changes if c.change == "retyped"}
     columns = {
@@ -43,6 +43,7 @@ def schema_after(
     findings: Findings,
     as_text: frozenset[str],
 ) -> FeedSchema:
+    """Returns the feed's schema once a delivery has loaded."""
     settings = feed.settings
     # A snapshot may lack `order_by`, but the tables need the column.
     if (order_by := settings.order_by) and order_by not in {*settings.columns, *settings.derive}:

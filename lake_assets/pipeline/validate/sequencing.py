@@ -1,4 +1,4 @@
-"""Where a delivery stands among the others: waiting, a duplicate, a new version, or late."""
+"""Decides whether a delivery is a duplicate, a new version or late, or must wait its turn."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from lake_assets.reading.folders import partition_values
 
 
 def queue(settings: FeedSettings, state: State) -> list[Delivery]:
-    """What can be judged now, in source order."""
+    """Returns the deliveries that can be judged now, in source order."""
     waiting = [delivery for delivery in state.open.values() if delivery.state != "held"]
     if state.rebuilding:  # a newcomer must meet all that had loaded before it
         waiting = [delivery for delivery in waiting if delivery.replay_reason]
@@ -24,7 +24,7 @@ def queue(settings: FeedSettings, state: State) -> list[Delivery]:
 
 
 def blocker(settings: FeedSettings, state: State) -> Delivery | None:
-    """In a keyed feed, the held delivery that later ones wait behind."""
+    """Returns the held delivery that later ones wait behind, in a keyed feed."""
     if not settings.mode.keyed:
         return None
     newest = {
@@ -39,7 +39,7 @@ def blocker(settings: FeedSettings, state: State) -> Delivery | None:
 
 
 class Sequencer:
-    """Kept up as a batch is judged, so that each delivery meets those before it."""
+    """Compares each delivery of a batch with those that were judged before it."""
 
     def __init__(self, settings: FeedSettings, state: State, batch: Sequence[Delivery]) -> None:
         self._settings = settings
@@ -88,7 +88,7 @@ class Sequencer:
         return self._still_loaded(self._by_identity.get(identity_of(self._settings, delivery), []))
 
     def duplicate_of(self, delivery: Delivery) -> Delivery | None:
-        """The loaded delivery that makes this one needless."""
+        """Returns the loaded delivery that makes this one a duplicate, if one does."""
         twin = self._twin(delivery)
         if delivery.replay_reason or not twin:
             return None
@@ -97,7 +97,7 @@ class Sequencer:
         return twin if not self._settings.mode.ordered or nothing_since or latest_version else None
 
     def outdated_by(self, delivery: Delivery) -> list[Delivery]:
-        """Held deliveries that nobody need decide on, now that this one has come."""
+        """Returns the held deliveries that nobody need decide on, now that this one has come."""
         if not self._held:
             return []
         identity = identity_of(self._settings, delivery)
@@ -113,7 +113,7 @@ class Sequencer:
         ]
 
     def replaced_by(self, delivery: Delivery) -> list[Delivery]:
-        """Loaded deliveries whose rows go if this one loads."""
+        """Returns the loaded deliveries whose rows go if this one loads."""
         settings = self._settings
         replaces = (
             delivery.is_full_load
@@ -123,7 +123,7 @@ class Sequencer:
         return self.loaded_versions(delivery) if replaces and not delivery.replay_reason else []
 
     def reasons(self, delivery: Delivery, rows: int) -> Iterator[Reason]:
-        """`rows` is how many it would load."""
+        """Yields the reasons that come from its place in the order. It would load `rows` rows."""
         if delivery.replay_reason:
             return
         settings, last = self._settings, self.last

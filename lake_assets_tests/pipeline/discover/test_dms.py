@@ -2,7 +2,7 @@
 
 import pytest
 
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals
 from lake_assets.pipeline.review.rebuild import propose_rebuild
 from lake_assets_tests.pipeline.support import DMS, deliver
 
@@ -38,7 +38,7 @@ def test_a_reload_keeps_the_snapshot_files_that_did_not_change(box):
         box.drop("f/LOAD00000001.csv", first)
         box.drop("f/LOAD00000002.csv", "2,a\n")
         box.catch_up("f")
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     assert box.rows("f", "id", "v") == [(1, "b"), (2, "a")]
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from lake_assets.errors import DataError
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals, decisions
 from lake_assets_tests.pipeline.support import why
 
 
@@ -72,7 +72,7 @@ def test_a_rewritten_file_in_an_append_feed(box, overwrites, rows):
     assert box.rows("f", "id") == [(id,) for id in [*rows, 9]]
     if overwrites == "hold":
         assert kinds(rewritten) == ["overwrite"]
-        box.decide("f", decisions.propose_approval, "a.csv", {})
+        box.decide("f", approvals.propose_approval, "a.csv", {})
         assert box.rows("f", "id") == [(1,), (9,)]
 
 
@@ -94,7 +94,7 @@ def test_later_files_wait_behind_a_held_one_until_it_is_corrected(box):
     assert list(states(box.catch_up("f")).values()) == ["loaded", "held", "pending"]
     assert "waits for 2.csv" in box.lake("status").stdout
     with pytest.raises(DataError, match="needs it as its `key`"):
-        box.decide("f", decisions.propose_approval, None, {})
+        box.decide("f", approvals.propose_approval, None, {})
     box.drop("f/2.csv", "id,v\n1,b\n2,b\n")
     box.catch_up("f")
     assert box.rows("f", "id", "v") == [(1, "c"), (2, "b")]
@@ -115,7 +115,7 @@ def test_a_delivery_with_no_rows_never_empties_a_table_unasked(box, content):
     box.drop("f/2.csv", content)
     assert kinds(box.catch_up("f")["2.csv"]) == ["empty"]
     assert box.rows("f", "id") == [(1,)]
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     assert box.rows("f", "id") == []
 
 
@@ -124,7 +124,7 @@ def test_an_approval_is_void_if_the_bytes_have_changed(box):
     box.drop("f/a.csv", "n\n-1\n")
     box.catch_up("f")
     ctx = box.context("f")
-    proposal = decisions.propose_approval(ctx, "a.csv", {})
+    proposal = approvals.propose_approval(ctx, "a.csv", {})
     box.drop("f/a.csv", "n\n-2\n")
     assert "has changed" in box.lake("approve", "f", "a.csv", "--yes", code=1).stderr
     decisions.commit_decision(ctx, proposal, "tester", None)
@@ -137,7 +137,7 @@ def test_an_approval_is_void_under_another_feed_file(box):
     box.drop("f/a.csv", "n\n-1\n")
     box.catch_up("f")
     ctx = box.context("f")
-    decisions.commit_decision(ctx, decisions.propose_approval(ctx, "a.csv", {}), "tester", None)
+    decisions.commit_decision(ctx, approvals.propose_approval(ctx, "a.csv", {}), "tester", None)
     box.feed("f", 'rules: Rules = [ ColumnValues "n" > 0 ]\nderive: {m: n * 2}')
     assert box.catch_up("f")["a.csv"].state == "held"
 

@@ -11,7 +11,7 @@ import pytest
 
 from lake_assets.admin.maintain import maintain
 from lake_assets.pipeline.publish.delta_table import DeltaTable
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals, decisions
 
 CDC = "load: cdc\nkey: id\n"
 DMS = "source: {format: dms}\nkey: id\ncolumns: {id: int, v: string}\n"
@@ -198,7 +198,7 @@ def test_an_edit_that_changes_meaning_stops_the_feed_until_it_is_rebuilt(box):
 def test_a_rebuild_keeps_decisions_and_the_old_tables_while_something_is_held(box):
     rules = 'rules: Rules = [ ColumnValues "n" > 0{} ]'
     deliver(box, rules.format(""), {"1.csv": "n\n-1\n", "2.csv": "n\n-2\n", "3.csv": "n\n30\n"})
-    box.decide("f", decisions.propose_approval, "1.csv", {})
+    box.decide("f", approvals.propose_approval, "1.csv", {})
     box.decide("f", decisions.propose_rejection, "2.csv")
     box.feed("f", rules.format(', ColumnValues "n" < 10'))
     assert "rebuild is unfinished" in box.lake("rebuild", "f", code=1).stdout

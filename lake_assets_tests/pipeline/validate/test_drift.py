@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from lake_assets.errors import ConfigError
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals
 
 
 def second_delivery(box, feed, first, second):
@@ -81,7 +81,7 @@ def test_whole_numbers_in_a_fractional_column_and_fifty_files_make_one_version(b
 )
 def test_approving_a_retype_keeps_old_and_new_values(box, feed, old, new, values):
     assert second_delivery(box, feed, f"id,v\n1,{old}\n", f"id,v\n2,{new}\n").state == "held"
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     assert box.rows("f", "id", "v") == list(enumerate(values, 1))
     assert pl.read_parquet(box.root / "lake/curated/f").sort("id")["v"].to_list() == values
 

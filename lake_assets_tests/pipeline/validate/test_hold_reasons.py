@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals
 from lake_assets.pipeline.review.rebuild import propose_rebuild
 from lake_assets_tests.pipeline.support import UPSERT, deliver, why
 
@@ -52,7 +52,7 @@ def test_what_cannot_be_told_is_held_with_its_cause(box, feed, files, message):
 def test_one_stray_date_does_not_turn_a_files_other_dates_round(box, kind):
     files = ["day\n25/03/2024\n", "day\n2024-03-26\n", "day\n03/04/2024\n04/13/2024\n"]
     assert "day had the day first, and now has the month first" in why(deliver(box, kind, *files))
-    box.decide("f", decisions.propose_approval, None, {})
+    box.decide("f", approvals.propose_approval, None, {})
     box.drop("f/4.csv", "day\n04/14/2024\n")
     box.catch_up("f")
     box.decide("f", propose_rebuild)

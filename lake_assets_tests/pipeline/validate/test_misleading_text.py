@@ -22,7 +22,7 @@ def test_swallowed_rows_are_held_and_neither_stored_nor_shown(box, policy):
 
 
 def test_an_approved_cell_loads_and_the_next_file_is_still_held(box):
-    from lake_assets.pipeline.review.decisions import propose_approval
+    from lake_assets.pipeline.review.approvals import propose_approval
     from lake_assets.pipeline.review.rebuild import propose_rebuild
 
     box.feed("f")

@@ -3,7 +3,7 @@ import random
 import polars as pl
 import pytest
 
-from lake_assets.pipeline.review import decisions
+from lake_assets.pipeline.review import approvals
 
 POSITIVE = 'rules: Rules = [ ColumnValues "n" > 0 ]\n'
 QUARANTINE = "on_failure: quarantine\n"
@@ -71,7 +71,7 @@ def test_approving_loads_rows_that_fail_rules_but_not_rows_that_cannot_be_read(b
     box.feed("f", POSITIVE + "columns: {n: int}")
     box.drop("f/a.csv", "n\n1\n-1\n1.5\n")
     assert "line 4" in box.catch_up("f")["a.csv"].reasons[0].message
-    assert box.decide("f", decisions.propose_approval, None, {})["a.csv"].quarantined == 1
+    assert box.decide("f", approvals.propose_approval, None, {})["a.csv"].quarantined == 1
     assert box.rows("f", "n") == [(-1,), (1,)]
 
 
