@@ -20,8 +20,17 @@ Schema = dict[str, Any]
 KEYS_INTRODUCTION = """\
 # Feed and project keys
 
-A feed is `feeds/<name>.yaml`, and its name takes a-z, 0-9 and `_`. The project's settings are in
-`lake.yaml`; `--env prod` reads `lake.prod.yaml` instead.
+```yaml
+# feeds/orders.yaml
+source: {pattern: "*.csv", date_format: dd/MM/yyyy}
+load: upsert
+key: [order_id]
+mask: {email: hash}
+```
+
+A feed's settings are in `feeds/<name>.yaml`, where the name may use a-z, 0-9 and `_`. The project's
+settings are in `lake.yaml`; `--env prod` reads `lake.prod.yaml` instead. The
+[glossary](glossary.md) explains the terms.
 
 - `${VAR}` in any value reads the environment, or the project's `.env`.
 - Where a key takes a word or further keys, the word is short for `{type: word}`. For `drift` it

@@ -1,14 +1,12 @@
 """Each example's README, command by command."""
 
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
-from click.testing import CliRunner
 
-from lake_assets.cli import main
+from lake_assets_tests.product.transcripts import follow_transcript
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -22,16 +20,4 @@ def test_an_example_does_what_its_readme_shows(name, tmp_path, monkeypatch, requ
         del settings["private_key_path"]
         settings |= request.getfixturevalue("snowflake") | {"schema": unique_name}
         file.write_text(yaml.safe_dump({"warehouse": settings}))
-    transcript = Path("README.md").read_text().split("```console")[1].split("```")[0]
-    for step in transcript.split("\n$ ")[1:]:
-        command, *shown = step.strip().splitlines()
-        program, *arguments = shlex.split(command)
-        if program == "cp":
-            shutil.copy(*arguments)
-            continue
-        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert result.exit_code == any("held" in line for line in shown), result.output
-        printed = result.output.splitlines()
-        assert [line for line in printed if line in shown] == shown, result.output
-        if arguments[0] == "query":
-            assert printed[1:] == shown
+    follow_transcript(Path("README.md").read_text().split("```console")[1].split("```")[0])

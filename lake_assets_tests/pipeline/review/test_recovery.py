@@ -188,7 +188,7 @@ def test_what_was_erased_does_not_come_back_with_a_backup(box, part):
 
 
 def test_the_manuals_backup_and_restore(box):
-    manual = (Path(__file__).parents[2] / "docs/production.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/production.md").read_text()
     section = manual.partition("## Back up and restore")[2]
     backup, restore = (block.partition("```")[0] for block in section.split("```sh\n")[1:3])
 
