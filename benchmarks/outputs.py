@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.timing import Failed
-from lake_assets import duck
+from lake_assets import duckdb_connection
 
 
 class Expected:
@@ -37,7 +37,7 @@ def delta_rows(table: Path | str, options=None) -> Iterator[pl.DataFrame]:
 
 
 def duckdb_rows(file: Path, table: str) -> Iterator[pl.DataFrame]:
-    with duck.connect(str(file), read_only=True) as connection:
+    with duckdb_connection.connect(str(file), read_only=True) as connection:
         for batch in connection.sql(f"select * from {table}").to_arrow_reader(500_000):
             yield pl.DataFrame(batch)
 

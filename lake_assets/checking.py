@@ -12,12 +12,13 @@ import polars as pl
 from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import ConfigError, DataError, Unreadable
 from lake_assets.escaping import one_line
-from lake_assets.quality.parser import parse_ruleset
-from lake_assets.quality.plan import Measured, Partial, Plan, Reference
-from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row_outcomes
+from lake_assets.quality.evaluation.evaluator import MeasuredDelivery
+from lake_assets.quality.evaluation.plan import BlockStats, Plan
+from lake_assets.quality.evaluation.results import Evaluation, RuleResult, glue_result, row_outcomes
+from lake_assets.quality.inputs import Reference, local_files
+from lake_assets.quality.parsing.parser import parse_ruleset
 from lake_assets.quality.rule_types import RULE_TYPES
 from lake_assets.quality.ruleset import Clause, Ruleset
-from lake_assets.quality.sources import local_files
 from lake_assets.reading.convert import convert
 from lake_assets.reading.frames import as_polars
 from lake_assets.reading.header import normalised_names
@@ -188,7 +189,7 @@ class _NeedsTypes(Exception):
 
 @dataclass(frozen=True, slots=True)
 class _Block:
-    partial: Partial
+    partial: BlockStats
     bad_rows: int
     first_problem: Any
 
@@ -228,7 +229,7 @@ class _File:
 
         return work
 
-    def measure(self, references: Mapping[str, Reference]) -> Measured:
+    def measure(self, references: Mapping[str, Reference]) -> MeasuredDelivery:
         try:
             scanned = scan([self._input], Expectation(), self._prepare, self._needed, CORES)
         except _NeedsTypes as more:

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 from lake_assets.admin.setup import (
-    Finding,
-    attempt,
+    SetupResult,
     event_source,
-    feeds_and_faults,
+    feeds_and_failures,
     glue_databases,
+    try_step,
 )
 from lake_assets.admin.watch import current_version
 from lake_assets.config.loading import Feed
@@ -35,29 +35,32 @@ _PROBE = ".lake-doctor"  # hidden, so that no feed takes it for a delivery
 _PROBE_FEED = "#doctor"
 
 
-def examine(services: Services, send_alerts: bool = False) -> Iterator[Finding]:
+def diagnose(services: Services, send_alerts: bool = False) -> Iterator[SetupResult]:
+    """Yields the result of testing each feed and service."""
     project = services.project
-    feeds, faults = feeds_and_faults(project)
+    feeds, faults = feeds_and_failures(project)
     yield from faults
     for feed in feeds:
-        yield attempt(f"feed {feed.name}", partial(_check_feed, services, feed))
-    yield attempt("storage", partial(_check_storage, services.storage))
-    yield (ledger := attempt("ledger", partial(_check_ledger, services)))
+        yield try_step(f"feed {feed.name}", partial(_check_feed, services, feed))
+    yield try_step("storage", partial(_check_storage, services.storage))
+    yield (ledger := try_step("ledger", partial(_check_ledger, services)))
     if ledger.status == "ok":
-        yield (owner := attempt("storage belongs to this ledger", partial(_check_owner, services)))
+        yield (owner := try_step("storage belongs to this ledger", partial(_check_owner, services)))
         for ctx in (FeedContext(feed, services) for feed in feeds if owner.status == "ok"):
-            if (finding := attempt(f"tables of {ctx.name}", partial(_check_tables, ctx))).detail:
-                yield finding
-    yield attempt("catalog", partial(_check_catalog, services))
+            if (result := try_step(f"tables of {ctx.name}", partial(_check_tables, ctx))).detail:
+                yield result
+    yield try_step("catalog", partial(_check_catalog, services))
     for watch in project.settings.watch:
-        yield attempt(f"watch {watch.table}", partial(_check_watch, services, watch))
+        yield try_step(f"watch {watch.table}", partial(_check_watch, services, watch))
     for settings in project.settings.alerts:
         check = partial(_check_alerts, services, settings, send_alerts)
-        yield attempt(f"alerts: {settings.topic_arn or settings.type}", check)
+        yield try_step(f"alerts: {settings.topic_arn or settings.type}", check)
     if project.settings.metrics.type != "none":
-        yield attempt("metrics", lambda: services.metrics.put("lake-doctor", [Metric("Probes", 1)]))
+        yield try_step(
+            "metrics", lambda: services.metrics.put("lake-doctor", [Metric("Probes", 1)])
+        )
     if services.warehouse:
-        yield attempt("warehouse", services.warehouse.ping)
+        yield try_step("warehouse", services.warehouse.ping)
 
 
 def _check_feed(services: Services, feed: Feed) -> str:

@@ -38,7 +38,9 @@ _PLAIN_WORDS = re.compile("[A-Za-z][A-Za-z0-9_ -]{0,29}")
 
 
 @dataclass(frozen=True)
-class Draft:
+class FeedDraft:
+    """The feed file that was written, and what was guessed for it."""
+
     file: Path
     landing: str
     rows: int
@@ -60,7 +62,9 @@ class _Sample:
     source: Mapping[str, str]
 
 
-def add_feed(project: Project, feed: str, sample_path: Path, source: Mapping[str, str]) -> Draft:
+def add_feed(
+    project: Project, feed: str, sample_path: Path, source: Mapping[str, str]
+) -> FeedDraft:
     """Writes `feeds/<feed>.yaml` and makes the landing folder. `source` holds read settings."""
     if not FEED_NAME.fullmatch(feed):
         hint = f" Try `{normalise(feed)}`." if FEED_NAME.fullmatch(normalise(feed)) else ""
@@ -72,7 +76,7 @@ def add_feed(project: Project, feed: str, sample_path: Path, source: Mapping[str
     masks = {name: suggested_mask(why) for name, why in sample.personal.items()}
     masks = {name: "redact" if m == "hash" and not can_hash else m for name, m in masks.items()}
     key, key_is_sure = _likely_key(feed, sample)
-    draft = Draft(
+    draft = FeedDraft(
         file=project.root / "feeds" / f"{feed}.yaml",
         landing=project.locate(f"{project.settings.landing.rstrip('/')}/{feed}"),
         rows=sample.rows,
@@ -224,7 +228,7 @@ def _categories(values: pl.Series) -> list[str]:
     return choices if is_list else []
 
 
-def _lines(draft: Draft, sample: _Sample) -> Iterator[str]:
+def _lines(draft: FeedDraft, sample: _Sample) -> Iterator[str]:
     yield "# yaml-language-server: $schema=../.lake/feed.schema.json"
     yield f"# Drafted from a sample of {draft.rows:,} rows. Every key is optional."
     if sample.source:
@@ -250,7 +254,7 @@ def _lines(draft: Draft, sample: _Sample) -> Iterator[str]:
     yield "# on_failure: quarantine"
 
 
-def _column(column: Column, draft: Draft, sample: _Sample) -> str:
+def _column(column: Column, draft: FeedDraft, sample: _Sample) -> str:
     kind = draft.columns[column.name]
     # JSON often leaves a field out rather than write null.
     if sample.format.startswith("json") and sample.good_rows[column.name].has_nulls():

@@ -13,7 +13,7 @@ from lake_assets.services.connect import Services
 
 
 def register_delta(services: Services, location: str, name: str | None = None) -> tuple[Table, int]:
-    """The table as it was registered, and the Delta reader version that it needs."""
+    """Registers a Delta table in the catalog. Returns it, and the reader version it needs."""
     store = services.store(location)
     url = store.url()
     database, _, table_name = (name or normalise(url.rpartition("/")[2])).lower().rpartition(".")

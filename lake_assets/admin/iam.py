@@ -19,8 +19,8 @@ _GLUE_WRITES = (
 )
 
 
-def least_policy(services: Services) -> dict[str, Any] | None:
-    """None for a project that does not use AWS."""
+def least_privilege_policy(services: Services) -> dict[str, Any] | None:
+    """Returns the policy document; None for a project that does not use AWS."""
     feeds, _ = services.project.feeds()
     statements = [
         *_for_s3(services, feeds),

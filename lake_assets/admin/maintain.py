@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from lake_assets.engines.files import DataFile, in_groups
-from lake_assets.engines.merge import TableWriter
-from lake_assets.engines.parquet import Writer
+from lake_assets.engines.data_files import DataFile, in_groups
+from lake_assets.engines.merging.merge import TableWriter
+from lake_assets.engines.parquet import ParquetWriter
 from lake_assets.ledger.entries import Entry
 from lake_assets.ledger.lease import Busy
 from lake_assets.pipeline.commit.placing import lost_files_fault, place_files
@@ -27,15 +27,18 @@ ABANDONED_AFTER_SECONDS = 6 * 3600
 
 
 @dataclass
-class Maintenance:
+class MaintenanceReport:
+    """How many files maintenance dealt with, and the faults that it found."""
+
     compacted: int = 0
     vacuumed: int = 0
     staging_removed: int = 0
     faults: list[str] = field(default_factory=list)
 
 
-def maintain(ctx: FeedContext) -> Maintenance:
-    report = Maintenance()
+def maintain(ctx: FeedContext) -> MaintenanceReport:
+    """Compacts and vacuums a feed's tables, clears its staging, and reconciles it."""
+    report = MaintenanceReport()
     with redacted_errors(ctx):
         ctx.services.claim_storage()
         if check_positions(ctx):
@@ -68,7 +71,7 @@ def _compact(ctx: FeedContext, name: str) -> int:
             by_partition[tuple(file.partition.items())].append(file)
     groups = [g for files in by_partition.values() for g in in_groups(files) if len(g) > 1]
     if groups:
-        files = Writer(ctx.store, table.folder, table.position, ctx.settings.row_key)
+        files = ParquetWriter(ctx.store, table.folder, table.position, ctx.settings.row_key)
         joined = ctx.engine.map(TableWriter(files, table.columns, table.partition_by).join, groups)
         old = [file for group in groups for file in group]
         table.change(table.applied, [f for some in joined for f in some], old, data_change=False)

@@ -16,27 +16,32 @@ from lake_assets.services.ledger_db.dynamodb import DynamoLedger
 from lake_assets.services.storage.s3 import S3Store
 
 
-class Finding(NamedTuple):
+class SetupResult(NamedTuple):
+    """The outcome of making or testing one part of a project."""
+
     part: str
     status: Literal["ok", "created", "failed"]
     detail: str = ""
     exit_code: int = 0
 
 
-def attempt(part: str, step: Callable[[], object]) -> Finding:
-    """A step returns True when it made something, or a remark. Its failure stops no other."""
+def try_step(part: str, step: Callable[[], object]) -> SetupResult:
+    """Runs a step, which returns True if it made something, or a remark. Errors become results."""
     try:
         outcome = step()
     except LakeError as error:
-        return Finding(part, "failed", str(error), error.exit_code)
+        return SetupResult(part, "failed", str(error), error.exit_code)
     if outcome is True:
-        return Finding(part, "created")
-    return Finding(part, "ok", outcome if isinstance(outcome, str) else "")
+        return SetupResult(part, "created")
+    return SetupResult(part, "ok", outcome if isinstance(outcome, str) else "")
 
 
-def feeds_and_faults(project: Project) -> tuple[list[Feed], list[Finding]]:
+def feeds_and_failures(project: Project) -> tuple[list[Feed], list[SetupResult]]:
+    """Returns the valid feeds, and a failed result for each broken one."""
     feeds, broken = project.feeds()
-    return feeds, [Finding(f"feed {n}", "failed", str(e), e.exit_code) for n, e in broken.items()]
+    return feeds, [
+        SetupResult(f"feed {n}", "failed", str(e), e.exit_code) for n, e in broken.items()
+    ]
 
 
 def glue_databases(project: Project) -> tuple[str, str]:
@@ -44,26 +49,26 @@ def glue_databases(project: Project) -> tuple[str, str]:
     return catalog.database, catalog.raw_database
 
 
-def provision(services: Services) -> Iterator[Finding]:
-    """Repeatable: whatever exists is left as it is."""
+def provision(services: Services) -> Iterator[SetupResult]:
+    """Makes each missing part, and yields its result. Whatever exists is left as it is."""
     project = services.project
-    feeds, faults = feeds_and_faults(project)
+    feeds, faults = feeds_and_failures(project)
     yield from faults
     for place in _places(project, feeds):
-        yield attempt(place, partial(_prepare_place, services, place))
+        yield try_step(place, partial(_prepare_place, services, place))
     if isinstance(ledger := services.ledger, DynamoLedger):
-        yield attempt(f"DynamoDB table {project.settings.ledger.table}", ledger.prepare)
+        yield try_step(f"DynamoDB table {project.settings.ledger.table}", ledger.prepare)
     if isinstance(catalog := services.catalog, GlueCatalog):
         for database in glue_databases(project):
-            yield attempt(f"Glue database {database}", partial(catalog.prepare, database))
+            yield try_step(f"Glue database {database}", partial(catalog.prepare, database))
     for settings in project.settings.alerts:
         if isinstance(topic := services.destination(settings), SnsAlerts):
-            yield attempt(str(topic), topic.prepare)
+            yield try_step(str(topic), topic.prepare)
     for url in dict.fromkeys(f.settings.source.queue for f in feeds if f.settings.source.queue):
-        yield attempt(url, partial(_prepare_queue, services, url, feeds))
-    yield attempt("storage belongs to this ledger", services.claim_storage)
+        yield try_step(url, partial(_prepare_queue, services, url, feeds))
+    yield try_step("storage belongs to this ledger", services.claim_storage)
     if services.warehouse:
-        yield attempt("warehouse", services.warehouse.prepare)
+        yield try_step("warehouse", services.warehouse.prepare)
 
 
 def _places(project: Project, feeds: Sequence[Feed]) -> list[str]:
@@ -89,6 +94,7 @@ def _prepare_queue(services: Services, url: str, feeds: Sequence[Feed]) -> bool:
 
 
 def event_source(services: Services, feed: Feed) -> S3Store:
+    """Returns the source of a feed that has a queue, which must be in S3."""
     if not isinstance(store := services.store(feed.source), S3Store):
         raise ConfigError(f"{feed.label}: `source.queue` needs a source in S3.")
     return store

@@ -20,6 +20,8 @@ _WATCHED = "#watch"  # no feed can have this name
 
 @dataclass(frozen=True)
 class WatchReport:
+    """What one look at a watched table found."""
+
     table: str
     version: int
     previous: int | None

@@ -21,25 +21,27 @@ _MODULES = {
     "status": "status",
     "show": "status",
     "report": "report",
-    "approve": "decide",
-    "reject": "decide",
-    "skip": "decide",
-    "unload": "decide",
-    "retry": "decide",
-    "rebuild": "decide",
+    "approve": "decisions",
+    "reject": "decisions",
+    "skip": "decisions",
+    "unload": "decisions",
+    "retry": "decisions",
+    "rebuild": "decisions",
     "recover": "recover",
     "check": "check",
     "query": "query",
     "schema": "schema",
-    "catalog": "admin",
-    "watch": "admin",
-    "setup": "admin",
-    "doctor": "admin",
+    "catalog": "catalog",
+    "watch": "watch",
+    "setup": "setup",
+    "doctor": "setup",
     "maintain": "run",
 }
 
 
-class Lake(click.Group):
+class LazyGroup(click.Group):
+    """The commands, each imported when it is used. A `LakeError` becomes an exit code."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -70,7 +72,7 @@ class Lake(click.Group):
             ctx.exit(error.exit_code)
 
 
-@click.group(cls=Lake, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="lake-assets")
 @project_options
 def main(**_: object) -> None:

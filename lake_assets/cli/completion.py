@@ -7,6 +7,8 @@ from lake_assets.errors import ConfigError
 
 
 class FeedName(click.ParamType):
+    """An argument that a shell completes from the project's feeds."""
+
     name = "feed"
 
     def shell_complete(

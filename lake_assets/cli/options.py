@@ -15,7 +15,7 @@ _READING = (
 
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """They settle what a file cannot tell, as the keys under a feed's `source` do."""
+    """Adds the options that say how a file is written, as a feed's `source` does."""
     command = click.option(
         "--multiline", is_flag=True, default=None, help="Accept quoted cells that look like rows."
     )(command)

@@ -13,7 +13,7 @@ from contextlib import suppress
 GRACE_SECONDS = 10
 
 
-def keep(command: list[str]) -> int:
+def supervise(command: list[str]) -> int:
     # A script's `&` ignores SIGINT. Dagster would inherit that, and then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
@@ -36,4 +36,4 @@ def keep(command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(keep(sys.argv[1:]))
+    sys.exit(supervise(sys.argv[1:]))

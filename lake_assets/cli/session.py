@@ -32,6 +32,8 @@ def _json_value(value: object) -> object:
 
 
 class Session:
+    """One command's project, services and output."""
+
     def __init__(self, folder: str, env: str | None, as_json: bool) -> None:
         self.folder = folder
         self.env = env
@@ -55,18 +57,19 @@ class Session:
         return FeedContext(self.project.feed(feed), self.services)
 
     def emit(self, document: object) -> None:
-        """With `--json`, the one thing on standard output."""
+        """Prints the JSON document under `--json`, where it is all of standard output."""
         if self.json:
             click.echo(json.dumps(document, default=_json_value))
             click.get_current_context().meta["emitted"] = True
 
     def say(self, text: str = "", colour: str | None = None, bold: bool = False) -> None:
+        """Prints text for people: to standard error under `--json`."""
         click.secho(printable(text), err=self.json, fg=colour, bold=bold or None)
 
     def say_lines(
         self, lines: Iterable[str], colour: str | None = None, bold: bool = False
     ) -> None:
-        """Each as exactly one line, whatever names or values are in it."""
+        """Prints each as exactly one line, whatever names or values are in it."""
         self.say("\n".join(map(one_line, lines)), colour, bold)
 
     def warn(self, text: str) -> None:
@@ -121,7 +124,7 @@ class Session:
 
 
 def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Accepted both before and after the command's name."""
+    """Adds `--project`, `--env` and `--json`, which may come before or after the command."""
     for option in (
         click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
         click.option("--env", metavar="NAME", help="Read lake.NAME.yaml in place of lake.yaml."),
@@ -132,6 +135,8 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def pass_session(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the project options, and passes the command a `Session` in their place."""
+
     @functools.wraps(command)
     def with_session(folder: str | None, env: str | None, as_json: bool, **options: Any) -> Any:
         context = click.get_current_context()

@@ -13,6 +13,8 @@ from lake_assets.schema.names import normalise
 
 
 class Settings(BaseModel):
+    """A frozen model that refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @classmethod
@@ -70,8 +72,8 @@ def shorthand_for(key: str) -> Shorthand:
     return Shorthand(lambda value: {key: value} if isinstance(value, str) else value, like=key)
 
 
-class Mistake(ValueError):
-    """A fault that shows only between settings, and the key to point at."""
+class SettingsConflict(ValueError):
+    """Settings that are valid alone but not together, and the key to point at."""
 
     def __init__(self, message: str, *keys: str) -> None:
         super().__init__(message)

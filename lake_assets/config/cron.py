@@ -18,7 +18,7 @@ def ticks(schedule: str, start: datetime, backwards: bool = False) -> Iterator[d
 
 
 def is_cron(text: str) -> bool:
-    """Five fields that name a moment which comes."""
+    """Whether the text is a five-field schedule that fires at some time."""
     if text not in _NICKNAMES and len(text.split()) != 5:
         return False
     try:

@@ -9,15 +9,15 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
-    Mistake,
     OneOrMany,
     Settings,
+    SettingsConflict,
     Shorthand,
     Texts,
     shorthand_for,
 )
 from lake_assets.config.cron import is_cron
-from lake_assets.config.project import Engine, Location
+from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
 from lake_assets.schema.names import OP
@@ -153,7 +153,7 @@ class FeedSettings(Settings):
     """When a delivery is due: a cron schedule in UTC, or a span such as `1 day`."""
     warehouse: FeedWarehouse = Field(default_factory=FeedWarehouse)
     """The feed's table in the warehouse."""
-    engine: Engine | None = None
+    engine: EngineOption | None = None
     """By default the project's."""
 
     @property
@@ -195,27 +195,35 @@ class FeedSettings(Settings):
         names = [name for name, mode in reversed(LOAD_MODES.items()) if mode.keyed]
         keyed = " or ".join(f"`load: {name}`" for name in names)
         if self.mode.keyed and not self.key:
-            raise Mistake(f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load")
+            raise SettingsConflict(
+                f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load"
+            )
         for setting in ("order_by", "history"):
             if getattr(self, setting) and not self.mode.keyed:
-                raise Mistake(f"this needs {keyed}", setting)
+                raise SettingsConflict(f"this needs {keyed}", setting)
         if self.key and not self.mode.keyed and "load" not in self.model_fields_set:
-            raise Mistake(f"a key needs {keyed} to take effect", "key")
+            raise SettingsConflict(f"a key needs {keyed} to take effect", "key")
         if self.source.unchanged and not self.mode.keyed:
-            raise Mistake(f"this needs {keyed}", "source", "unchanged")
+            raise SettingsConflict(f"this needs {keyed}", "source", "unchanged")
         if self.source.unchanged and self.derive:
-            raise Mistake("cannot be computed from values that `source.unchanged` omits", "derive")
+            raise SettingsConflict(
+                "cannot be computed from values that `source.unchanged` omits", "derive"
+            )
         if self.source.full_load and not self.mode.has_operations:
-            raise Mistake("this needs `load: cdc`", "source", "full_load")
+            raise SettingsConflict("this needs `load: cdc`", "source", "full_load")
         if self.source.header is False and not self.columns:
-            raise Mistake("files with no header need `columns`, in order", "source", "header")
+            raise SettingsConflict(
+                "files with no header need `columns`, in order", "source", "header"
+            )
         if self.warehouse.via == "snowpipe" and self.mode.ordered:
-            raise Mistake("Snowpipe can only append; use `via: copy`", "warehouse", "via")
+            raise SettingsConflict("Snowpipe can only append; use `via: copy`", "warehouse", "via")
         for column, mask in self.masks.items():
             if column in self.key and mask != "hash":
-                raise Mistake("a key allows only `hash` or `keep`", "mask", column)
+                raise SettingsConflict("a key allows only `hash` or `keep`", "mask", column)
             if column == self.order_by or (column == OP and self.mode.has_operations):
-                raise Mistake("this column orders the changes, so it must stay", "mask", column)
+                raise SettingsConflict(
+                    "this column orders the changes, so it must stay", "mask", column
+                )
             if column in self.partition_by and mask == "drop":
-                raise Mistake("a partition column cannot be dropped", "mask", column)
+                raise SettingsConflict("a partition column cannot be dropped", "mask", column)
         return self

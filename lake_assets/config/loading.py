@@ -25,6 +25,8 @@ FEED_NAME = re.compile(r"[a-z][a-z0-9_]{0,99}")
 
 @dataclass(frozen=True)
 class Feed:
+    """A validated feed, with its locations resolved and its rules parsed."""
+
     name: str
     settings: FeedSettings
     label: str
@@ -56,10 +58,13 @@ class Feed:
         return (self.name, self.history_table) if self.settings.history else (self.name,)
 
     def warehouse_table(self, table: str) -> str:
+        """Returns the warehouse's name for one of `tables`."""
         return (self.settings.warehouse.table or self.name) + table.removeprefix(self.name)
 
 
 class Project:
+    """A project folder: its settings, its environment, and its feeds, loaded on first use."""
+
     def __init__(self, root: str | os.PathLike[str] = ".", env: str | None = None) -> None:
         self.root = Path(root).resolve()
         self.env = env
@@ -75,7 +80,7 @@ class Project:
 
     @property
     def local_folder(self) -> Path:
-        """Holds what is kept on this machine: ledger, catalog, warehouse and alerts."""
+        """The folder of the local ledger, catalog, warehouse and alerts."""
         return self.root / "lake" / (f"_{self.env}" if self.env else "")
 
     @property
@@ -104,7 +109,7 @@ class Project:
         return self._feeds[name]
 
     def feeds(self, names: tuple[str, ...] = ()) -> tuple[list[Feed], dict[str, ConfigError]]:
-        """The sound feeds and, by name, the broken ones: each stops only itself."""
+        """Returns the valid feeds and, by name, the errors of the broken ones."""
         sound, broken = [], {}
         for name in dict.fromkeys(names or self.feed_names):
             self._feed_file(name)
@@ -163,7 +168,7 @@ class Project:
     def _rules(self, settings: FeedSettings, file: YamlFile) -> tuple[str, "Ruleset | None"]:
         if not (text := settings.rules or "").strip():
             return "", None
-        from lake_assets.quality.parser import parse_ruleset
+        from lake_assets.quality.parsing.parser import parse_ruleset
 
         if "[" in text or "\n" in text.strip():
             indented, line = file.in_place(text, "rules")
@@ -174,13 +179,13 @@ class Project:
                 text = path.read_text(encoding="utf-8-sig", errors="replace")
                 return text, parse_ruleset(text, name)
         message = f"there is no file {name}. Inline rules are written `Rules = [ ... ]`"
-        raise ConfigError(file.mistake(message, "rules"))
+        raise ConfigError(file.message_at(message, "rules"))
 
     def _mask_key(self, settings: FeedSettings, file: YamlFile) -> bytes | None:
         hashed = [column for column, mask in settings.mask.items() if mask == "hash"]
         if hashed and not self.environment.get(MASK_KEY):
             message = f"`hash` needs {MASK_KEY}, in the environment or .env. `lake init` makes one"
-            raise ConfigError(file.mistake(message, "mask", hashed[0]))
+            raise ConfigError(file.message_at(message, "mask", hashed[0]))
         return self.environment[MASK_KEY].encode() if hashed else None
 
     def _check_surroundings(self, feed: Feed, file: YamlFile) -> None:
@@ -188,17 +193,17 @@ class Project:
         for alias, target in settings.references.items():
             if target not in self.feed_names and "." not in target:
                 message = f"there is no such feed.{did_you_mean(target, self.feed_names)}"
-                raise ConfigError(file.mistake(message, "references", alias))
+                raise ConfigError(file.message_at(message, "references", alias))
         if settings.history and feed.history_table in self.feed_names:
             message = f"its table would collide with the feed {feed.history_table}"
-            raise ConfigError(file.mistake(message, "history"))
+            raise ConfigError(file.message_at(message, "history"))
         if settings.warehouse.via == "snowpipe" and self.settings.warehouse.type == "none":
-            raise ConfigError(file.mistake("this project has no warehouse", "warehouse", "via"))
+            raise ConfigError(file.message_at("this project has no warehouse", "warehouse", "via"))
         if f"{self.storage}/".startswith(f"{feed.source}/"):
             message = "the lake's own storage is inside it, and would be read as deliveries"
-            raise ConfigError(file.mistake(message, "source", "path"))
+            raise ConfigError(file.message_at(message, "source", "path"))
         if feed.archive == feed.source:
-            raise ConfigError(file.mistake("this is the source itself", "source", "archive"))
+            raise ConfigError(file.message_at("this is the source itself", "source", "archive"))
 
 
 def _follow_aliases(settings: FeedSettings) -> FeedSettings:
@@ -222,7 +227,7 @@ def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
     filters = {("where",): settings.where} if settings.where else {}
     if not (expressions or filters):
         return
-    from lake_assets.quality.row_sql import columns_read
+    from lake_assets.quality.sql.row_sql import columns_read
 
     masked = set(settings.masks)
     masked |= {a for name, c in settings.columns.items() if name in masked for a in c.aliases}
@@ -230,10 +235,10 @@ def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
         try:
             secrets = sorted(columns_read(sql) & masked)
         except ConfigError as error:
-            raise ConfigError(file.mistake(str(error), *keys)) from None
+            raise ConfigError(file.message_at(str(error), *keys)) from None
         if secrets and keys[0] == "derive" and keys[-1] not in settings.mask:
             message = (
                 f"it reads the masked column {secrets[0]}, so it needs a mask too. "
                 f"If it reveals nothing, add `{keys[-1]}: keep` under `mask`"
             )
-            raise ConfigError(file.mistake(message, *keys))
+            raise ConfigError(file.message_at(message, *keys))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from lake_assets.config.base import Mistake, OneOrMany, Settings, Texts, shorthand_for
+from lake_assets.config.base import OneOrMany, Settings, SettingsConflict, Texts, shorthand_for
 from lake_assets.config.cron import is_cron
 
 Event = Literal[
@@ -37,7 +37,7 @@ Location = Annotated[str, AfterValidator(_location), Field(min_length=1)]
 Schedule = Annotated[str, AfterValidator(_cron)]
 
 
-class Typed(Settings):
+class TypedSettings(Settings):
     """Settings whose `type` decides which other keys are needed."""
 
     def _needs(self, kind: str, *keys: str) -> Self:
@@ -45,9 +45,9 @@ class Typed(Settings):
         chosen = getattr(self, "type", None)
         for key in keys:
             if chosen == kind and getattr(self, key) is None:
-                raise Mistake(f"`type: {kind}` needs `{key}`")
+                raise SettingsConflict(f"`type: {kind}` needs `{key}`")
             if chosen != kind and key in self.model_fields_set:
-                raise Mistake(f"this needs `type: {kind}`", key)
+                raise SettingsConflict(f"this needs `type: {kind}`", key)
         return self
 
 
@@ -77,7 +77,7 @@ class Watch(Settings):
     """Prune the table's versions to this many."""
 
 
-class LedgerSettings(Typed):
+class LedgerSettings(TypedSettings):
     """Where each feed's log is kept."""
 
     type: Literal["sqlite", "dynamodb"] = "sqlite"
@@ -90,7 +90,7 @@ class LedgerSettings(Typed):
         return self._needs("dynamodb", "table")
 
 
-class AlertSettings(Typed):
+class AlertSettings(TypedSettings):
     """One destination for alerts."""
 
     type: Literal["file", "sns", "webhook"]
@@ -118,7 +118,7 @@ class MetricsSettings(Settings):
     """The CloudWatch namespace."""
 
 
-class WarehouseSettings(Typed):
+class WarehouseSettings(TypedSettings):
     """The warehouse that follows the Delta tables."""
 
     type: Literal["duckdb", "snowflake", "none"] = "duckdb"
@@ -152,11 +152,11 @@ class WarehouseSettings(Typed):
     def _complete(self) -> Self:
         self._needs("snowflake", "account", "user", "database", "schema_name")
         if self.type == "snowflake" and not (self.private_key_path or self.password):
-            raise Mistake("`type: snowflake` needs `private_key_path`")
+            raise SettingsConflict("`type: snowflake` needs `private_key_path`")
         return self
 
 
-class EngineSettings(Typed):
+class EngineSettings(TypedSettings):
     """What reads, judges and merges the rows."""
 
     type: Literal["local", "spark"] = "local"
@@ -172,7 +172,7 @@ class EngineSettings(Typed):
 
 
 _by_type = shorthand_for("type")
-Engine = Annotated[EngineSettings, _by_type]
+EngineOption = Annotated[EngineSettings, _by_type]
 
 
 class ProjectSettings(Settings):
@@ -194,7 +194,7 @@ class ProjectSettings(Settings):
     """Where counts of rules and rows, and lag, are sent."""
     warehouse: Annotated[WarehouseSettings, _by_type] = Field(default_factory=WarehouseSettings)
     """The warehouse that follows the Delta tables."""
-    engine: Engine = Field(default_factory=EngineSettings)
+    engine: EngineOption = Field(default_factory=EngineSettings)
     """What reads, judges and merges the rows."""
     maintain: Schedule = "0 3 * * *"
     """When Dagster runs `lake maintain`, in UTC."""

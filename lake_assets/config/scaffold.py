@@ -27,7 +27,7 @@ IGNORED = (".env", ".lake/", "/lake/", "/landing/")
 
 
 def scaffold(root: Path) -> list[str]:
-    """Adds what is missing, and names it."""
+    """Writes a project's missing files, and returns their names."""
     before = set(root.glob("*"))
     try:
         for folder in ("feeds", "landing"):
@@ -46,7 +46,7 @@ def scaffold(root: Path) -> list[str]:
 
 
 def write_schemas(root: Path) -> None:
-    """For editors, which find them through the first line of each YAML file."""
+    """Writes the JSON Schemas that the first line of each YAML file points editors to."""
     (root / ".lake").mkdir(exist_ok=True)
     for name, model in (("feed", FeedSettings), ("lake", ProjectSettings)):
         schema = json.dumps(editor_schema(model), indent=1)

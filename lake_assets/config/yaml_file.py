@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from lake_assets.config.base import Mistake
+from lake_assets.config.base import SettingsConflict
 from lake_assets.errors import ConfigError, did_you_mean
 from lake_assets.schema.names import normalise
 
@@ -23,7 +23,10 @@ _KEYED_BY_COLUMN = {("columns",), ("mask",), ("derive",)}
 
 
 class YamlFile:
-    """Scalars stay text until a model types them, so a column called `no` is not False."""
+    """A parsed YAML file that knows the line of each key.
+
+    Scalars stay text until a model types them, so a column called `no` is not False.
+    """
 
     def __init__(self, path: Path, label: str, environment: Mapping[str, str]) -> None:
         self.label = label
@@ -52,7 +55,8 @@ class YamlFile:
             mistakes = dict.fromkeys(self._explain(model, found) for found in error.errors())
             raise ConfigError("\n".join(mistakes)) from None
 
-    def mistake(self, message: str, *keys: str | int) -> str:
+    def message_at(self, message: str, *keys: str | int) -> str:
+        """Returns the message, led by the file, line and key that it is about."""
         path = ".".join(str(key) for key in keys if isinstance(key, str))
         return f"{self.label}:{self.line(*keys)}: {path + ': ' if path else ''}{message}"
 
@@ -88,7 +92,7 @@ class YamlFile:
             same = normalise(key) if keys in _KEYED_BY_COLUMN else key
             self._lines[(*keys, key)] = self._lines[(*keys, same)] = key_node.start_mark.line + 1
             if same in seen:
-                raise ConfigError(self.mistake("this key is given twice", *keys, key))
+                raise ConfigError(self.message_at("this key is given twice", *keys, key))
             seen.add(same)
             if not _is_absent(value):
                 data[key] = self._value(value, (*keys, key))
@@ -99,7 +103,7 @@ class YamlFile:
     def _variable(self, name: str, keys: Keys) -> str:
         if name not in self._environment:
             message = f"${{{name}}} is set neither in the environment nor in .env"
-            raise ConfigError(self.mistake(message, *keys))
+            raise ConfigError(self.message_at(message, *keys))
         return self._environment[name]
 
     def _explain(self, model: type[BaseModel], found: ErrorDetails) -> str:
@@ -108,18 +112,20 @@ class YamlFile:
         if found["type"] == "extra_forbidden":
             valid = _valid_keys(model, keys[:-1])
             hint = did_you_mean(str(keys[-1]), valid) or f" Valid keys: {', '.join(valid)}."
-            return self.mistake(f"unknown key.{hint}", *keys)
+            return self.message_at(f"unknown key.{hint}", *keys)
         if found["type"] == "literal_error":
             choices = re.findall(r"'([^']*)'", found["ctx"]["expected"])
             hint = did_you_mean(str(found["input"]), choices)
-            return self.mistake(f"must be one of {', '.join(choices)}.{hint}", *keys)
+            return self.message_at(f"must be one of {', '.join(choices)}.{hint}", *keys)
         if found["type"] in ("model_type", "dict_type"):
-            return self.mistake("expected `key: value` settings here", *keys)
+            return self.message_at("expected `key: value` settings here", *keys)
         if found["type"] == "tuple_type":
-            return self.mistake("expected a list here, such as [a, b]", *keys)
-        if isinstance(cause, Mistake):
+            return self.message_at("expected a list here, such as [a, b]", *keys)
+        if isinstance(cause, SettingsConflict):
             keys += cause.keys
-        return self.mistake(str(cause or found["msg"]).replace("`schema_name`", "`schema`"), *keys)
+        return self.message_at(
+            str(cause or found["msg"]).replace("`schema_name`", "`schema`"), *keys
+        )
 
 
 def _is_absent(node: yaml.Node) -> bool:

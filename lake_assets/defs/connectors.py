@@ -33,7 +33,7 @@ def _aws_client(aws: Aws, service: str) -> Any:
 def _snowflake_connection(project: Project) -> AbstractContextManager[Any]:
     from dagster_snowflake import SnowflakeResource
 
-    from lake_assets.services.warehouse.opening import snowflake_arguments
+    from lake_assets.services.warehouse.factory import snowflake_arguments
 
     return SnowflakeResource(**snowflake_arguments(project)).get_connection()
 

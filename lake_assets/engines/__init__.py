@@ -1,1 +1,4 @@
-"""Where the heavy work runs. Engines differ in where they call the shared code, not in the code."""
+"""The work on rows. `engine` is the interface, which `local` and `spark` implement.
+
+Both run the same code: `blocks` to check and stage rows, and `merging` to apply keyed changes.
+"""

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, TypeVar
 
-from lake_assets.engines.block import BlockPass
-from lake_assets.engines.block_types import Notes, Outcome, Part, Recipe
-from lake_assets.quality.plan import Measured, Reference
-from lake_assets.quality.runner import Runner
+from lake_assets.engines.blocks.model import BlockResult, BlockSpec, RowSummary, StagedBlock
+from lake_assets.engines.blocks.processor import BlockProcessor
+from lake_assets.quality.evaluation.evaluator import MeasuredDelivery
+from lake_assets.quality.inputs import Reference
+from lake_assets.quality.measuring.sql_runner import SqlRunner
 from lake_assets.reading.model import Input, Reading
 
 Item = TypeVar("Item")
@@ -16,51 +17,57 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Findings:
-    """All that one pass over a delivery found. Nothing is decided yet."""
+class ExaminedDelivery:
+    """All that one pass over a delivery found, before any verdict."""
 
     reading: Reading
-    notes: Notes = field(default_factory=Notes)
+    summary: RowSummary = field(default_factory=RowSummary)
     types: Mapping[str, str] = field(default_factory=dict)
     """Its columns as they would be stored: derived and masked."""
-    measured: Measured | None = None
+    measured: MeasuredDelivery | None = None
 
 
 @dataclass
 class Examination:
-    findings: dict[int, Findings]
-    parts: list[Part] = field(default_factory=list)
+    """The result of one pass over a batch: its deliveries by id, and the staged blocks."""
+
+    deliveries: dict[int, ExaminedDelivery]
+    staged: list[StagedBlock] = field(default_factory=list)
 
     def collect(
         self,
         ids: Sequence[int],
-        work: BlockPass,
-        outcomes: Sequence[Outcome],
+        processor: BlockProcessor,
+        outcomes: Sequence[BlockResult],
         references: Mapping[str, Reference],
-        runner: Runner | None = None,
+        runner: SqlRunner | None = None,
     ) -> None:
         """Takes in the blocks of deliveries that were read as the same types."""
         for id in ids:
-            self.findings[id].types = work.types
-            self.findings[id].notes = Notes(suspects=dict(work.suspects), error=work.error)
+            self.deliveries[id].types = processor.types
+            self.deliveries[id].summary = RowSummary(
+                suspects=dict(processor.suspects), error=processor.error
+            )
         for outcome in outcomes:
-            for id in outcome.notes.keys() & set(ids):
-                self.findings[id].notes.add(outcome.notes[id])
-        self.parts += [outcome.part for outcome in outcomes if outcome.part]
-        if work.plan:
+            for id in outcome.summaries.keys() & set(ids):
+                self.deliveries[id].summary.add(outcome.summaries[id])
+        self.staged += [outcome.staged for outcome in outcomes if outcome.staged]
+        if processor.plan:
             partials = [outcome.partial for outcome in outcomes if outcome.partial]
             offered = partial(self._references, references)
-            for id, measured in work.plan.combine(partials, ids, offered, runner).items():
-                self.findings[id].measured = measured
+            for id, measured in processor.plan.combine(partials, ids, offered, runner).items():
+                self.deliveries[id].measured = measured
 
     def _references(self, shared: Mapping[str, Reference], id: int) -> Mapping[str, Reference]:
-        trailer = self.findings[id].reading.trailer
+        trailer = self.deliveries[id].reading.trailer
         return shared if trailer is None else {**shared, "trailer": Reference.of(trailer)}
 
 
 class Engine(Protocol):
+    """Where the work on rows runs: this machine or a Spark cluster."""
+
     def examine(
-        self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
+        self, inputs: Sequence[Input], spec: BlockSpec, references: Mapping[str, Reference]
     ) -> Examination:
         """Reads each input once, measuring the rules and staging masked rows."""
 

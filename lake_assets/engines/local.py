@@ -3,24 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from lake_assets.engines.block import Passes
-from lake_assets.engines.block_types import Recipe
-from lake_assets.engines.engine import Examination, Findings, Item, Result
-from lake_assets.quality.plan import Reference
+from lake_assets.engines.blocks.model import BlockSpec
+from lake_assets.engines.blocks.processor import ProcessorCache
+from lake_assets.engines.engine import Examination, ExaminedDelivery, Item, Result
+from lake_assets.quality.inputs import Reference
 from lake_assets.reading.lane import WORKERS
 from lake_assets.reading.model import Input
 from lake_assets.reading.scan import scan
 
 
 class LocalEngine:
+    """An `Engine` that runs in this process."""
+
     def examine(
-        self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
+        self, inputs: Sequence[Input], spec: BlockSpec, references: Mapping[str, Reference]
     ) -> Examination:
-        passes = Passes(recipe)
-        result = scan(inputs, recipe.expectation, passes)
-        exam = Examination({id: Findings(reading) for id, reading in result.readings.items()})
+        processors = ProcessorCache(spec)
+        result = scan(inputs, spec.expectation, processors)
+        exam = Examination(
+            {id: ExaminedDelivery(reading) for id, reading in result.readings.items()}
+        )
         for group in result.groups:
-            exam.collect(group.ids, passes(group.read_as), group.results, references)
+            exam.collect(group.ids, processors(group.read_as), group.results, references)
         return exam
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

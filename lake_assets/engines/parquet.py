@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 
-from lake_assets.engines.files import Bounds, DataFile
+from lake_assets.engines.data_files import Bounds, DataFile
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.schema.dtypes import polars_schema, to_polars
 from lake_assets.schema.names import DELIVERY
@@ -20,8 +20,8 @@ LARGE_REMOTE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Writer:
-    """Gives each file a new name, so that no two runs ever write to one."""
+class ParquetWriter:
+    """Writes files in one folder, each under a new name, so that runs never collide."""
 
     store: Store
     folder: str

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, field, structs
 
-from lake_assets.engines.files import DataFile
+from lake_assets.engines.data_files import DataFile
 from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import Change
 from lake_assets.services.ledger_db import Position

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct, field, structs
 
-from lake_assets.engines.files import DataFile
+from lake_assets.engines.data_files import DataFile
 from lake_assets.ledger.entries import (
     CrawledSchema,
     Delivery,

@@ -19,7 +19,7 @@ from lake_assets.services.storage import Store
 
 if TYPE_CHECKING:
     from lake_assets.engines.engine import Engine
-    from lake_assets.engines.parquet import Writer
+    from lake_assets.engines.parquet import ParquetWriter
 
 T = TypeVar("T")
 Entries = Sequence[tuple[int, Entry]]
@@ -109,12 +109,14 @@ class FeedContext:
     def staging(self) -> str:
         return f"_staging/{self.name}"
 
-    def staging_writer(self) -> "Writer":
+    def staging_writer(self) -> "ParquetWriter":
         """Returns a Parquet writer for the next entry. Uncommitted files are deleted later."""
-        from lake_assets.engines.parquet import Writer
+        from lake_assets.engines.parquet import ParquetWriter
 
         key, number = self.settings.row_key, self.state.head + 1
-        return Writer(self.store, self.staging, number, key, self.settings.order_by, self._run)
+        return ParquetWriter(
+            self.store, self.staging, number, key, self.settings.order_by, self._run
+        )
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
@@ -133,6 +135,6 @@ class FeedContext:
 
     @cached_property
     def engine(self) -> "Engine":
-        from lake_assets.engines.opening import open_engine
+        from lake_assets.engines.factory import open_engine
 
         return open_engine(self.feed.engine, self.services)

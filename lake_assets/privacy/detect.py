@@ -7,8 +7,8 @@ from typing import cast
 
 import polars as pl
 
-from lake_assets.privacy import shapes
-from lake_assets.privacy.shapes import BIRTH_DATE, CARD, EMAIL, IBAN, PHONE, SSN
+from lake_assets.privacy import patterns
+from lake_assets.privacy.patterns import BIRTH_DATE, CARD, EMAIL, IBAN, PHONE, SSN
 from lake_assets.schema import types
 from lake_assets.schema.names import DELIVERY
 
@@ -126,18 +126,18 @@ def _plain_cells(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
         return
     cell = pl.col("cell")
     hinted = pl.DataFrame({"id": ids, "cell": cells}).filter(cell.str.contains("|".join(hints)))
-    for delivery in hinted.filter(cell.str.contains(shapes.PLAIN_SSN))["id"].unique():
+    for delivery in hinted.filter(cell.str.contains(patterns.PLAIN_SSN))["id"].unique():
         yield delivery, SSN
-    grouped = hinted.filter(cell.str.contains(shapes.GROUPED_CARD))
+    grouped = hinted.filter(cell.str.contains(patterns.GROUPED_CARD))
     for delivery, candidates in grouped.group_by("id").agg(cell.unique()).iter_rows():
-        if any(map(shapes.holds_grouped_card, candidates)):
+        if any(map(patterns.holds_grouped_card, candidates)):
             yield delivery, CARD
 
 
 def _hints_in(cells: pl.Series) -> list[str]:
     """Searching cells joined into one text is several times faster than searching each."""
     longest = cast(int, cells.str.len_bytes().max() or 0)
-    possible = [hint for hint, shortest in shapes.PLAIN_HINTS.items() if longest >= shortest]
+    possible = [hint for hint, shortest in patterns.PLAIN_HINTS.items() if longest >= shortest]
     present: set[str] = set()
     for start in range(0, len(cells) if possible else 0, _ROWS_PER_SEARCH):
         text = cells.slice(start, _ROWS_PER_SEARCH).str.join("\n")
@@ -163,9 +163,9 @@ def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tup
         sample = pl.DataFrame({"id": ids, "cell": cells.str.strip_chars()}).filter(cell != "")
         matches = sample.group_by("id").agg(
             pl.len(),
-            *(cell.filter(cell.str.contains(p)).alias(k) for k, p in shapes.WHOLE_CELL.items()),
+            *(cell.filter(cell.str.contains(p)).alias(k) for k, p in patterns.WHOLE_CELL.items()),
         )
-        for kind in shapes.WHOLE_CELL:
+        for kind in patterns.WHOLE_CELL:
             most = matches.filter(pl.col(kind).list.len() * 2 > pl.col("len"))
             for delivery, alike in most.select("id", kind).iter_rows():
                 if _check_digits_agree(kind, set(alike)):
@@ -173,13 +173,13 @@ def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tup
 
 
 def _any_is_shaped(cells: pl.Series) -> bool:
-    return cells.str.strip_chars().str.contains("|".join(shapes.WHOLE_CELL.values())).any()
+    return cells.str.strip_chars().str.contains("|".join(patterns.WHOLE_CELL.values())).any()
 
 
 def _check_digits_agree(kind: str, values: set[str]) -> bool:
     if kind == IBAN:
-        return sum(map(shapes.is_iban, values)) * 2 > len(values)
+        return sum(map(patterns.is_iban, values)) * 2 > len(values)
     if kind == CARD:
-        valid = sum(map(shapes.is_card, values))
+        valid = sum(map(patterns.is_card, values))
         return valid - 2 * (len(values) - valid) >= FEWEST_BARE_CARDS
     return True

@@ -31,7 +31,7 @@ def masked_types(columns: Mapping[str, str], masks: Mapping[str, str]) -> dict[s
 
 
 def apply_masks(frame: pl.DataFrame, masks: Mapping[str, str], key: bytes | None) -> pl.DataFrame:
-    """NULL stays NULL, and a value that a partial mask does not recognise is hidden whole."""
+    """Masks the columns. NULL stays, and what a partial mask does not recognise is hidden."""
     for name, mask in masks.items():
         if name not in frame or mask == "keep":
             continue
@@ -67,9 +67,9 @@ def keyed_hash(series: pl.Series, key: bytes) -> pl.Series:
 
 @cache
 def _hashing_database() -> "duckdb.DuckDBPyConnection":
-    from lake_assets import duck
+    from lake_assets import duckdb_connection
 
-    return duck.connect()
+    return duckdb_connection.connect()
 
 
 class _ArrowStream:

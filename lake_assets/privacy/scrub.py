@@ -2,7 +2,7 @@
 
 import re
 
-from lake_assets.privacy import shapes
+from lake_assets.privacy import patterns
 from lake_assets.privacy.masks import REDACTED
 
 # `_` is a separator too: a first row that is taken for a header gets normalised.
@@ -16,5 +16,5 @@ _PERSONAL_RUN = re.compile(
 def scrub(text: str) -> str:
     """Hides what looks like an SSN, a card number or an e-mail address."""
     return _PERSONAL_RUN.sub(
-        lambda run: run[0] if run["bare"] and not shapes.is_card(run[0]) else REDACTED, text
+        lambda run: run[0] if run["bare"] and not patterns.is_card(run[0]) else REDACTED, text
     )

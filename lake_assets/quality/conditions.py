@@ -1,4 +1,4 @@
-"""Conditions, and what they mean for a number, a moment or a whole column."""
+"""Conditions such as `> 0.9`, and how they apply to a number, a date or a column."""
 
 import math
 import operator
@@ -11,7 +11,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from lake_assets.quality.findings import Unmeasurable, shown
+from lake_assets.quality.errors import Unmeasurable
 
 MINUTES = {"minutes": 1, "hours": 60, "days": 24 * 60}
 BYTES = {unit: 1024**power for power, unit in enumerate(("B", "KB", "MB", "GB", "TB"))}
@@ -28,7 +28,9 @@ MEMBERSHIP = ("=", "!=", "in", "not in")
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
-class Kind(Enum):
+class OperandKind(Enum):
+    """What a condition compares with. The values are worded for error messages."""
+
     NUMBER = "a number"
     TEXT = "a string"
     DATE = "a date"
@@ -37,13 +39,15 @@ class Kind(Enum):
 
 
 class Keyword(Enum):
+    """A special value in a condition on text."""
+
     NULL = "NULL"
     EMPTY = "EMPTY"
     WHITESPACES_ONLY = "WHITESPACES_ONLY"
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class DateExpression:
     """A day, a time of today, or a distance from now."""
 
     when: date | time | timedelta
@@ -58,21 +62,23 @@ class Moment:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class FunctionCall:
     """A function, or an arithmetic operator, over numbers and earlier values."""
 
     function: str
-    arguments: tuple["Decimal | Call", ...]
+    arguments: tuple["Decimal | FunctionCall", ...]
 
 
-Operand = Decimal | Call | str | Keyword | Moment | timedelta
+Operand = Decimal | FunctionCall | str | Keyword | DateExpression | timedelta
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
+    """A comparison, such as `between 1 and 5` or `> avg(last(3))`."""
+
     operator: str
     operands: tuple[Operand, ...]
-    kind: Kind
+    kind: OperandKind
     text: str
     depth: int = 0
     """How many earlier values it reads."""
@@ -82,11 +88,16 @@ class Condition:
         return self.operator == "!=" or self.operator.startswith("not ")
 
     def numbers(self, earlier: Sequence[float] = ()) -> list[float]:
+        """Returns the operands' values, given the metric's history, newest first."""
         return [_single(_evaluate(operand, earlier)) for operand in self.operands]
 
     def written_with(self, numbers: Sequence[float]) -> str:
         """The text, with earlier values worked out."""
-        return spell(self.operator, [shown(n) for n in numbers]) if self.depth else self.text
+        return (
+            condition_text(self.operator, [format_metric(n) for n in numbers])
+            if self.depth
+            else self.text
+        )
 
     def holds(self, value: Any, operands: Sequence[Any]) -> Any:
         """Applies the operator to a Python value or to a Polars expression."""
@@ -103,14 +114,19 @@ class Condition:
         return _ORDERINGS[self.operator](value, operands[0])
 
 
-def spell(comparison: str, operands: Sequence[str]) -> str:
+def format_metric(number: float) -> str:
+    """Returns every digit that matters, so that a near miss does not read as a match."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def condition_text(comparison: str, operands: Sequence[str]) -> str:
     if comparison in ("in", "not in"):
         return f"{comparison} [{', '.join(operands)}]"
     return f"{comparison} {' and '.join(operands)}"
 
 
 def divide(dividend: float, divisor: float) -> float:
-    """As doubles divide: by zero gives infinity or NaN."""
+    """Divides as doubles do: by zero gives infinity or NaN."""
     if divisor:
         return dividend / divisor
     return math.inf * dividend if dividend else math.nan
@@ -120,7 +136,7 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": div
 
 
 def _evaluate(operand: Operand, earlier: Sequence[float]) -> float | list[float]:
-    if not isinstance(operand, Call):
+    if not isinstance(operand, FunctionCall):
         assert isinstance(operand, Decimal)
         return float(operand)
     first, *rest = (_evaluate(argument, earlier) for argument in operand.arguments)
@@ -135,7 +151,7 @@ def _evaluate(operand: Operand, earlier: Sequence[float]) -> float | list[float]
         position = _single(rest[0])
         if position not in range(len(values)):
             raise Unmeasurable(
-                f"index {shown(position)} is outside the {len(values)} earlier value(s)"
+                f"index {format_metric(position)} is outside the {len(values)} earlier value(s)"
             )
         return values[int(position)]
     values = values + [value for more in rest for value in _several(more)]
@@ -152,7 +168,7 @@ def _single(value: float | list[float]) -> float:
 
 def is_list(operand: Operand) -> bool:
     """Whether it stands for several numbers, however short the history may be."""
-    if not isinstance(operand, Call):
+    if not isinstance(operand, FunctionCall):
         return False
     if operand.function == "last":
         return operand.arguments[0] != 1
@@ -161,7 +177,7 @@ def is_list(operand: Operand) -> bool:
 
 def misuses_list(operand: Operand) -> bool:
     """Whether arithmetic in it is given several numbers where it needs one."""
-    if not isinstance(operand, Call):
+    if not isinstance(operand, FunctionCall):
         return False
     direct = operand.function in _ARITHMETIC and any(map(is_list, operand.arguments))
     return direct or any(map(misuses_list, operand.arguments))

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lake_assets.errors import ConfigError
-from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.errors import Unmeasurable
 from lake_assets.quality.memory import memory_left
 
 SECONDS_VARIABLE = "LAKE_SQL_SECONDS"
-USUAL_SECONDS = 30.0
+DEFAULT_SECONDS = 30.0
 # The time is given once, and once more for each so many rows or bytes.
 ROWS_PER_STEP = 500_000
 BYTES_PER_STEP = 100 << 20
@@ -29,7 +29,8 @@ class OverLimit(Unmeasurable):
 
 
 def base_seconds() -> float:
-    text = os.environ.get(SECONDS_VARIABLE) or USUAL_SECONDS
+    """Returns the time limit for a small input, which `LAKE_SQL_SECONDS` can set."""
+    text = os.environ.get(SECONDS_VARIABLE) or DEFAULT_SECONDS
     try:
         if 0 < (seconds := float(text)) < math.inf:
             return seconds
@@ -43,14 +44,15 @@ def memory_limit() -> int:
 
 
 def out_of_memory(limit: int) -> str:
+    """Returns the message for SQL that passed a limit of so many bytes."""
     return (
         f"the SQL needed more than its memory limit of {limit >> 20:,} MB, two thirds of what the "
         "process had left; look for a join without a key, or give the process more memory"
     )
 
 
-class Attempt:
-    """One run of a query or pattern, and why it has to stop."""
+class LimitedRun:
+    """One run of a query or pattern, with its deadline and, once stopped, the reason."""
 
     def __init__(self, seconds: float = math.inf, overtime: str = "") -> None:
         self._deadline, self._overtime = time.monotonic() + seconds, overtime
@@ -67,7 +69,7 @@ class Attempt:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Around Python code that works for it, on any thread."""
+        """Makes this the `CURRENT` run while Python code works for it, on any thread."""
         token = CURRENT.set(self)
         try:
             yield
@@ -79,7 +81,7 @@ class Attempt:
 
     @contextmanager
     def watched(self, cancel: Callable[[], object], memory: bool = True) -> Iterator[None]:
-        """Around an engine's work. From when that has to stop, `cancel` is called until it does."""
+        """Watches an engine's work. Past a limit, `cancel` is called until it stops."""
         most_left = 0
 
         def look() -> None:
@@ -134,7 +136,7 @@ class _Watcher:
 
 
 _WATCHER = _Watcher()
-CURRENT: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+CURRENT: ContextVar[LimitedRun | None] = ContextVar("attempt", default=None)
 
 
 @dataclass
@@ -151,8 +153,8 @@ def _overruns(work: Hashable) -> _Overruns:
 @contextmanager
 def limited(
     what: str, work: Hashable, rows: int, size: int = 0, overhead: float = 0
-) -> Iterator[Attempt]:
-    """An attempt with time in proportion to its input.
+) -> Iterator[LimitedRun]:
+    """Yields a run whose time limit grows with its input.
 
     `work` is the same for one query or pattern throughout a batch. Once that has overrun, it gets
     less time, and in the end none, so that a thousand small files do not each wait out the limit.
@@ -170,7 +172,7 @@ def limited(
     )
     started = time.monotonic()
     try:
-        yield Attempt(seconds, overtime)
+        yield LimitedRun(seconds, overtime)
     except OverLimit as problem:
         if earlier.first:
             earlier.seconds_since += min(time.monotonic() - started, short)

@@ -4,23 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lake_assets.quality.conditions import Kind
+from lake_assets.quality.conditions import OperandKind
 
 if TYPE_CHECKING:
-    from lake_assets.quality.asking import Ask, Finder
+    from lake_assets.quality.measuring.context import Measurer, RuleContext
 
-Builder = Callable[["Ask"], "Finder"]
+RuleBuilder = Callable[["RuleContext"], "Measurer"]
 """Asks for the measures that a clause needs, and returns what reads them for one delivery."""
 
 
 @dataclass(frozen=True, slots=True)
 class RuleType:
+    """A DQDL rule type: the syntax that it accepts, and the function that plans it."""
+
     name: str
     example: str
-    build: Builder
+    build: RuleBuilder
     parameters: tuple[int, float] = (1, 1)
     """The fewest and the most."""
-    kinds: tuple[Kind, ...] = (Kind.NUMBER,)
+    kinds: tuple[OperandKind, ...] = (OperandKind.NUMBER,)
     """What its condition compares with. Empty when it takes none."""
     tests_metric: bool = True
     """The condition is about the metric, and not about each row or file."""
@@ -46,10 +48,10 @@ class RuleType:
 DECLARED: dict[str, RuleType] = {}
 
 
-def rule_type(example: str, **traits: Any) -> Callable[[Builder], Builder]:
+def rule_type(example: str, **traits: Any) -> Callable[[RuleBuilder], RuleBuilder]:
     """Declares the type that `example` starts with. `traits` are fields of `RuleType`."""
 
-    def declare(build: Builder) -> Builder:
+    def declare(build: RuleBuilder) -> RuleBuilder:
         name = example.split()[0]
         DECLARED[name] = RuleType(name, example, build, **traits)
         return build

@@ -26,6 +26,8 @@ class Clause:
 
 @dataclass(frozen=True, slots=True)
 class Composite:
+    """Clauses joined by `and` or `or`."""
+
     operator: str
     operands: tuple["Clause | Composite", ...]
 
@@ -43,6 +45,8 @@ class Composite:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One entry of a ruleset's `Rules` or `Analyzers` list."""
+
     name: str
     body: Clause | Composite = field(hash=False)
     labels: Mapping[str, str] = field(hash=False)
@@ -60,6 +64,8 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Ruleset:
+    """The rules and analyzers of a DQDL document, and any warnings from parsing it."""
+
     rules: tuple[Rule, ...] = ()
     analyzers: tuple[Rule, ...] = ()
     warnings: tuple[str, ...] = ()

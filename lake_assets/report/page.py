@@ -1,4 +1,4 @@
-"""Lays the facts out as HTML. The template escapes every value."""
+"""Renders the report as HTML. The template escapes every value."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,18 +7,18 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lake_assets.pipeline.review.advice import explain
-from lake_assets.report.facts import FeedFacts, Verdict
+from lake_assets.report.contents import FeedReport, Verdict
 
 
 class Point(NamedTuple):
-    """From 0 to 1, rightwards and upwards."""
+    """A point of a trend chart. Coordinates run from 0 to 1, rightwards and upwards."""
 
     x: float
     y: float
     verdict: Verdict
 
 
-def render(feeds: Sequence[FeedFacts]) -> str:
+def render(feeds: Sequence[FeedReport]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,

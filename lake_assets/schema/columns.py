@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column's name, Glue type, and what its values have shown. Stored in the ledger."""
+
     name: str
     type: str
     required: bool = True

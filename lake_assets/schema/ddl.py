@@ -30,7 +30,7 @@ _SEMI_STRUCTURED = {"redshift": "SUPER", "snowflake": "VARIANT"}
 
 
 def quote(name: str, dialect: str) -> str:
-    """Snowflake's names are upper case, so that its users need no quotes."""
+    """Returns a quoted name. Snowflake's are upper case, so that its users need no quotes."""
     mark = "`" if dialect == "athena" else '"'
     name = name.upper() if dialect == "snowflake" else name
     return mark + name.replace(mark, mark * 2) + mark
@@ -71,8 +71,11 @@ def create_table(
     partition_keys: Sequence[str] = (),
     stored_as: str = "STORED AS PARQUET",
 ) -> str:
-    """`table_name` may be `database.table`. Only Athena has a location, a format and
-    partitions; a partition key that is not among `columns` is text."""
+    """Returns CREATE TABLE. `table_name` may be `database.table`.
+
+    Only Athena has a location, a format and partitions. A partition key that is not among `columns`
+    is text.
+    """
     if dialect not in DIALECTS:
         hint = did_you_mean(dialect, DIALECTS)
         raise ConfigError(f"DDL is written for {', '.join(DIALECTS)}, not `{dialect}`.{hint}")

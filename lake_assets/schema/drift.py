@@ -10,6 +10,8 @@ from lake_assets.schema.columns import Column
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One column that was added, dropped or retyped. Stored in the ledger."""
+
     change: Literal["added", "dropped", "retyped"]
     column: str
     old: str | None = None
@@ -40,7 +42,7 @@ def diff(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
 def drift(
     agreed: Sequence[Column], declared: Sequence[Column], arrived: Sequence[Column]
 ) -> list[Change]:
-    """The differences that count. What the feed file itself asks for is harmless."""
+    """Returns the changes that a drift policy judges. Those that the feed declares are harmless."""
     before = {column.name: column for column in agreed}
     asked = {column.name: column for column in declared}
     now = {column.name: column for column in arrived}

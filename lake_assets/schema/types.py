@@ -49,7 +49,7 @@ def decimal_shape(kind: str) -> tuple[int, int] | None:
 
 
 def roomy_decimal(whole_digits: int, scale: int) -> str:
-    """Leaves room for any bigint, so that the next file seldom needs a wider type."""
+    """Returns a decimal type with room for any bigint, so that it seldom needs widening."""
     precision = max(whole_digits, INTEGER_DIGITS["bigint"]) + scale
     return f"decimal({min(precision, MAX_PRECISION)},{scale})"
 

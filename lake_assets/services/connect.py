@@ -24,7 +24,7 @@ from lake_assets.services.storage import Store
 from lake_assets.services.storage.local import LocalStore
 
 if TYPE_CHECKING:
-    from lake_assets.services.storage.events import Queue
+    from lake_assets.services.storage.events import EventQueue
     from lake_assets.services.warehouse import Warehouse
 
 OWNER_MARKER = "_ledger.json"
@@ -75,10 +75,10 @@ class Services:
                 self._stores[location] = LocalStore(root)
         return self._stores[location]
 
-    def queue(self, url: str) -> "Queue":
-        from lake_assets.services.storage.events import Queue
+    def queue(self, url: str) -> "EventQueue":
+        from lake_assets.services.storage.events import EventQueue
 
-        return Queue(self.aws, url)
+        return EventQueue(self.aws, url)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -136,7 +136,7 @@ class Services:
 
     @cached_property
     def warehouse(self) -> "Warehouse | None":
-        from lake_assets.services.warehouse.opening import open_warehouse
+        from lake_assets.services.warehouse.factory import open_warehouse
 
         return open_warehouse(self.project, connect=self.connectors.snowflake)
 

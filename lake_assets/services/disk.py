@@ -22,6 +22,7 @@ _LOCK_SECONDS = 60
 
 @contextmanager
 def disk_errors(verb: str, path: Path) -> Iterator[None]:
+    """Turns a failure of the disk into a `ServiceError` that names the path."""
     try:
         yield
     except OSError as error:
@@ -32,7 +33,7 @@ def disk_errors(verb: str, path: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class SqliteFile:
-    """Each transaction has a connection of its own, which suits threads and processes alike."""
+    """A SQLite database. Each transaction connects anew, which suits threads and processes."""
 
     path: Path
     schema: Sequence[str]
@@ -40,7 +41,7 @@ class SqliteFile:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A file that is not there reads as empty, and is not made."""
+        """Yields a connection to read from. A missing file reads as empty, and is not made."""
         with self._connection(self.path if self._is_there() else ":memory:") as connection:
             yield connection
 

@@ -80,7 +80,7 @@ def warehouse_metadata(ctx: FeedContext, table: DeltaTable) -> Metadata:
 def _columns(feed: Feed, upstream: str, columns: Mapping[str, str]) -> Metadata:
     sources = {name: [name] for name in columns if upstream == "delta" or name not in RESERVED}
     if upstream == "crawled" and feed.settings.derive:
-        from lake_assets.quality.row_sql import columns_read
+        from lake_assets.quality.sql.row_sql import columns_read
 
         derived = feed.settings.derive.items()
         sources |= {name: sorted(columns_read(sql)) for name, sql in derived if name in columns}

@@ -8,7 +8,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
 from lake_assets.engines import parquet
-from lake_assets.services.warehouse.snowflake_session import Session
+from lake_assets.services.warehouse.snowflake_session import SnowflakeSession
 from lake_assets_tests.pipeline.support import deliver
 from lake_assets_tests.sandbox import step
 
@@ -16,7 +16,7 @@ from lake_assets_tests.sandbox import step
 @pytest.fixture
 def calls(monkeypatch):
     """Counts AWS operations and Snowflake statements, and refuses those named in `refused`."""
-    counts, call, run = Counter(), BaseClient._make_api_call, Session.run
+    counts, call, run = Counter(), BaseClient._make_api_call, SnowflakeSession.run
     counts.refused = {}
 
     def counted_call(client, operation, arguments):
@@ -33,7 +33,7 @@ def calls(monkeypatch):
         return run(session, sql)
 
     monkeypatch.setattr(BaseClient, "_make_api_call", counted_call)
-    monkeypatch.setattr(Session, "run", counted_run)
+    monkeypatch.setattr(SnowflakeSession, "run", counted_run)
     return counts
 
 

@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from lake_assets.engines import block
+from lake_assets.engines.blocks import processor
 from lake_assets.pipeline.publish import delta
 from lake_assets.pipeline.review import decisions
 from lake_assets_tests.pipeline.support import deliver, why
@@ -72,7 +72,7 @@ def test_no_bad_delivery_leaks(box, printed, on_failure):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "code"), [(block, "apply_masks", 3), (delta, "_new_files", 3)]
+    ("owner", "name", "code"), [(processor, "apply_masks", 3), (delta, "_new_files", 3)]
 )
 def test_no_engine_error_leaks(box, printed, monkeypatch, owner, name, code):
     def fail(*_):

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 import yaml
 
-from lake_assets.engines import repeats, sorting
+from lake_assets.engines.merging import duplicate_keys, sorting
 from lake_assets.ledger import log
 from lake_assets.pipeline.validate import batching
 from lake_assets_tests.backups import back_up, named_command
@@ -199,7 +199,7 @@ class Game:
         self.patch.setattr(log, "REPLAY_LIMIT", 40)
         for _ in range(rounds):
             self.patch.setattr(batching, "BATCH_FILES", chance.choice([1, 2, 100]))
-            self.patch.setattr(repeats, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
+            self.patch.setattr(duplicate_keys, "KEYS_PER_BUCKET", chance.choice([3, 1000]))
             self.patch.setattr(sorting, "BYTES_AT_ONCE", chance.choice([1000, 1 << 20, 1 << 20]))
             part = chance.choice(["ledger", "delta", "warehouse"][: 2 + self.is_local])
             self.backups.append(back_up(self.box, part))

@@ -3,7 +3,7 @@
 from html.parser import HTMLParser
 
 from lake_assets.pipeline.review.decisions import propose_rejection
-from lake_assets.report import facts
+from lake_assets.report import contents
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&.csv"
 
@@ -57,7 +57,7 @@ def test_it_tells_of_deliveries_rules_and_schemas_and_keeps_secrets(box):
 
 
 def test_an_old_held_file_stays_listed(box, monkeypatch):
-    monkeypatch.setattr(facts, "RECENT", 2)
+    monkeypatch.setattr(contents, "RECENT", 2)
     box.feed("orders")
     box.drop("orders/0.csv", 'n,m\n1,"open\n')
     for n in range(1, 5):

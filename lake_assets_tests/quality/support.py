@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from lake_assets.quality.parser import parse_ruleset
-from lake_assets.quality.plan import Plan, Reference
+from lake_assets.quality.evaluation.plan import Plan
+from lake_assets.quality.inputs import Reference
+from lake_assets.quality.parsing.parser import parse_ruleset
 from lake_assets.schema.dtypes import from_polars
 
 NOW = datetime(2025, 6, 15, 12, tzinfo=UTC)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lake_assets.quality.parser import RulesetError, parse_ruleset
+from lake_assets.quality.parsing.parser import RulesetError, parse_ruleset
 from lake_assets.schema.names import normalise
 from lake_assets_tests.quality.support import measure, table
 

@@ -123,8 +123,8 @@ def test_memory_is_limited_under_a_cap_on_the_process(tmp_path):
     script = f"""
 import resource, lake_assets
 lake_assets.check({str(data)!r}, 'Rules = [ IsUnique "n" ]')
-import lake_assets.quality.sql.session, lake_assets.duck
-lake_assets.duck.connect()
+import lake_assets.quality.sql.session, lake_assets.duckdb_connection
+lake_assets.duckdb_connection.connect()
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (900 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 print(lake_assets.check({str(data)!r}, 'Rules = [ CustomSql "{query}" > 0, IsUnique "n" ]'))

@@ -6,7 +6,7 @@ import pytest
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.services.metrics import Metric
 from lake_assets.services.metrics.cloudwatch import CloudWatchMetrics
-from lake_assets.services.storage.events import Queue, created_urls
+from lake_assets.services.storage.events import EventQueue, created_urls
 from lake_assets.services.storage.s3 import S3Store
 from lake_assets_tests.services import faults
 
@@ -43,7 +43,7 @@ def test_each_route_of_an_event(event, keys):
 
 @pytest.fixture
 def queue(cloud, unique_name):
-    return Queue(cloud, f"https://sqs.us-east-1.amazonaws.com/123456789012/{unique_name}")
+    return EventQueue(cloud, f"https://sqs.us-east-1.amazonaws.com/123456789012/{unique_name}")
 
 
 def test_a_prepared_queue_hears_of_new_files_a_bounded_number_at_a_time(cloud, bucket, queue):
@@ -79,7 +79,7 @@ def test_someone_elses_queue_is_not_rewired(cloud, bucket, queue, unique_name):
 
 def test_a_queue_is_named_by_its_url(cloud):
     with pytest.raises(ConfigError, match="not a queue's URL"):
-        Queue(cloud, "arn:aws:sqs:us-east-1:123456789012:orders")
+        EventQueue(cloud, "arn:aws:sqs:us-east-1:123456789012:orders")
 
 
 def test_metrics_reach_cloudwatch_in_one_request_without_what_it_refuses(cloud, unique_name):

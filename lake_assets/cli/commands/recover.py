@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from lake_assets.cli.commands.decide import decision, user_name
-from lake_assets.cli.commands.run import run_feeds, stops_only
-from lake_assets.cli.overview import Overview
+from lake_assets.cli.commands.decisions import decision, user_name
+from lake_assets.cli.commands.run import isolate_errors, run_feeds
 from lake_assets.cli.session import Session
+from lake_assets.cli.status_report import StatusReport
 
 
 @decision
@@ -28,14 +28,14 @@ def recover(session: Session, feeds: tuple[str, ...], yes: bool, reason: str | N
     )
 
     sound, broken = session.project.feeds(feeds)
-    overview = Overview(errors=list(broken.items()))
+    report = StatusReport(errors=list(broken.items()))
     # A script need not confirm what loses nothing.
     unasked = yes or not sys.stdin.isatty()
     _replace_lost_ledger(session, yes, unasked)
     recovered = []
     for name in (feed.name for feed in sound):
         ctx = session.feed_context(name)
-        with stops_only(ctx, overview), redacted_errors(ctx):
+        with isolate_errors(ctx, report), redacted_errors(ctx):
             if missed := plan_replay(ctx):
                 session.say(missed.describe(name))
                 session.confirm("Recover?", unasked)
@@ -49,7 +49,7 @@ def recover(session: Session, feeds: tuple[str, ...], yes: bool, reason: str | N
             else:
                 session.say(f"{name} has nothing to recover.")
             recovered.append(session.feed_context(name))
-    raise SystemExit(run_feeds(session, recovered, overview))
+    raise SystemExit(run_feeds(session, recovered, report))
 
 
 def _replace_lost_ledger(session: Session, yes: bool, unasked: bool) -> None:

@@ -29,7 +29,7 @@ def report(session: Session, feeds: tuple[str, ...], output: Path) -> None:
     Example:
       lake report orders --output acme.html
     """
-    from lake_assets.report.facts import feed_facts
+    from lake_assets.report.contents import feed_report
     from lake_assets.report.page import render
 
     sound, broken = session.project.feeds(feeds)
@@ -37,7 +37,7 @@ def report(session: Session, feeds: tuple[str, ...], output: Path) -> None:
         session.warn(str(error))
     if not sound:
         raise ConfigError(f"There is no sound feed to report on in {session.project.root}.")
-    page = render([feed_facts(session.feed_context(feed.name)) for feed in sound])
+    page = render([feed_report(session.feed_context(feed.name)) for feed in sound])
     try:
         output.write_text(page, encoding="utf-8")
     except OSError as error:

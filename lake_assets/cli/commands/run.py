@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lake_assets.cli.overview import Overview
 from lake_assets.cli.session import Session, pass_session
+from lake_assets.cli.status_report import StatusReport
 from lake_assets.errors import LakeError
 
 if TYPE_CHECKING:
@@ -29,22 +29,22 @@ def run(session: Session, feeds: tuple[str, ...], dry_run: bool) -> None:
     raise SystemExit((dry_run_feeds if dry_run else run_feeds)(session, *_chosen(session, feeds)))
 
 
-def _chosen(session: Session, feeds: tuple[str, ...]) -> tuple[list["FeedContext"], Overview]:
+def _chosen(session: Session, feeds: tuple[str, ...]) -> tuple[list["FeedContext"], StatusReport]:
     sound, broken = session.project.feeds(feeds)
-    return [session.feed_context(feed.name) for feed in sound], Overview(
+    return [session.feed_context(feed.name) for feed in sound], StatusReport(
         errors=list(broken.items())
     )
 
 
 @contextmanager
-def stops_only(ctx: "FeedContext", overview: Overview) -> Iterator[None]:
+def isolate_errors(ctx: "FeedContext", report: StatusReport) -> Iterator[None]:
     try:
         yield
     except LakeError as error:
-        overview.add_error(ctx.name, error)
+        report.add_error(ctx.name, error)
 
 
-def run_feeds(session: Session, contexts: Sequence["FeedContext"], overview: Overview) -> int:
+def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: StatusReport) -> int:
     """Returns the exit code."""
     from lake_assets.engines.spark.session import stop_session
     from lake_assets.pipeline.backlog import in_run_order
@@ -55,31 +55,31 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], overview: Ove
 
     before, waiting = {}, {}
     for ctx in contexts:
-        with stops_only(ctx, overview):
+        with isolate_errors(ctx, report):
             ctx.refresh()
             before[ctx] = ctx.state.head
     try:
         for ctx in in_run_order(list(before)):
-            with stops_only(ctx, overview), session.progress(f"Loading {ctx.name}"):
+            with isolate_errors(ctx, report), session.progress(f"Loading {ctx.name}"):
                 waiting[ctx], errors = run_feed(ctx)
                 for error in errors:
-                    overview.add_error(ctx.name, error)
+                    report.add_error(ctx.name, error)
     finally:
         stop_session()
     listed: dict[str, Collection[object]] = {}
     for ctx, head in before.items():
-        with stops_only(ctx, overview):
+        with isolate_errors(ctx, report):
             _erase_history(ctx)
-        with stops_only(ctx, overview):
+        with isolate_errors(ctx, report):
             ids = {delivery.id for delivery in ctx.log.changed_since(head)}
             listed[ctx.name] = {*ids, None}
             only = None if session.json else ids
-            overview.feeds[ctx.name] = feed_status(ctx, ctx.state, waiting.get(ctx), only)
+            report.feeds[ctx.name] = feed_status(ctx, ctx.state, waiting.get(ctx), only)
             alert_if_late(ctx)
             if warning := alert_if_snapshot_vanished(ctx):
                 session.warn(warning)
-    overview.print(session, listed)
-    return overview.error_code or int(overview.holds_something)
+    report.print(session, listed)
+    return report.error_code or int(report.holds_something)
 
 
 def _erase_history(ctx: "FeedContext") -> None:
@@ -94,7 +94,7 @@ def _erase_history(ctx: "FeedContext") -> None:
             purge_local_runs(ctx, home)
 
 
-def dry_run_feeds(session: Session, contexts: Sequence["FeedContext"], overview: Overview) -> int:
+def dry_run_feeds(session: Session, contexts: Sequence["FeedContext"], report: StatusReport) -> int:
     from lake_assets.pipeline.discover.listing import list_source
     from lake_assets.pipeline.failures import redacted_errors
     from lake_assets.pipeline.review.status import feed_status
@@ -102,16 +102,16 @@ def dry_run_feeds(session: Session, contexts: Sequence["FeedContext"], overview:
 
     listed = {}
     for ctx in contexts:
-        with stops_only(ctx, overview), redacted_errors(ctx), session.progress(ctx.name):
+        with isolate_errors(ctx, report), redacted_errors(ctx), session.progress(ctx.name):
             state, known = (
                 dry_run(ctx, ctx.state, list_source(ctx).arrivals),
                 ctx.state.deliveries,
             )
             listed[ctx.name] = {id for id, d in state.deliveries.items() if known.get(id) != d}
-            overview.feeds[ctx.name] = feed_status(ctx, state)
-    overview.print(session, dict(listed))
+            report.feeds[ctx.name] = feed_status(ctx, state)
+    report.print(session, dict(listed))
     session.say("This was a dry run: nothing was recorded or loaded, so run it before deciding.")
-    return overview.error_code or int(overview.holds_something)
+    return report.error_code or int(report.holds_something)
 
 
 @click.command()
@@ -127,20 +127,20 @@ def maintain(session: Session, feeds: tuple[str, ...]) -> None:
     from lake_assets.admin import maintain as housekeeping
     from lake_assets.errors import DataError
 
-    (contexts, overview), reports = _chosen(session, feeds), {}
+    (contexts, report), reports = _chosen(session, feeds), {}
     for ctx in contexts:
-        with stops_only(ctx, overview):
-            with stops_only(ctx, overview):
+        with isolate_errors(ctx, report):
+            with isolate_errors(ctx, report):
                 _erase_history(ctx)
             with session.progress(f"Maintaining {ctx.name}"):
-                reports[ctx.name] = report = housekeeping.maintain(ctx)
-            overview.errors += [(ctx.name, DataError(fault)) for fault in report.faults]
+                reports[ctx.name] = done = housekeeping.maintain(ctx)
+            report.errors += [(ctx.name, DataError(fault)) for fault in done.faults]
             session.say(
-                f"{ctx.name}: {report.compacted:,} small files compacted, {report.vacuumed:,} old "
-                f"and {report.staging_removed:,} staged files removed"
+                f"{ctx.name}: {done.compacted:,} small files compacted, {done.vacuumed:,} old "
+                f"and {done.staging_removed:,} staged files removed"
             )
     housekeeping.sweep_unfinished(session.services)
-    session.emit({"feeds": {name: asdict(report) for name, report in reports.items()}})
-    for _, error in overview.errors:
+    session.emit({"feeds": {name: asdict(done) for name, done in reports.items()}})
+    for _, error in report.errors:
         session.warn(str(error))
-    raise SystemExit(overview.error_code)
+    raise SystemExit(report.error_code)

@@ -147,7 +147,7 @@ def _create_table(table: "Table", dialect: str) -> str:
     if dialect != "athena":
         return create_table(table.name, table.columns, dialect, None, table.partition_keys)
     if table.format != "delta":
-        from lake_assets.services.catalog.glue_form import athena_ddl
+        from lake_assets.services.catalog.glue_tables import athena_ddl
 
         return athena_ddl(table)
     # Read as plain Parquet, a Delta folder would also give the rows that were replaced.

@@ -2,9 +2,9 @@
 
 import click
 
-from lake_assets.cli.commands.run import stops_only
-from lake_assets.cli.overview import MOST_LISTED, Overview
+from lake_assets.cli.commands.run import isolate_errors
 from lake_assets.cli.session import Session, pass_session
+from lake_assets.cli.status_report import MOST_LISTED, StatusReport
 from lake_assets.escaping import one_line
 
 
@@ -24,18 +24,18 @@ def status(session: Session, feed: str | None, everything: bool) -> None:
     from lake_assets.pipeline.validate.breaking_changes import refuse_breaking_changes
 
     sound, broken = session.project.feeds((feed,) if feed else ())
-    overview = Overview(errors=list(broken.items()))
+    report = StatusReport(errors=list(broken.items()))
     for ctx in (session.feed_context(each.name) for each in sound):
-        with stops_only(ctx, overview):
+        with isolate_errors(ctx, report):
             listing = None
-            with stops_only(ctx, overview):
+            with isolate_errors(ctx, report):
                 listing = list_source(ctx, known_too=False)
             last = None if session.json or everything else list(ctx.state.deliveries)[-MOST_LISTED:]
-            overview.feeds[ctx.name] = feed_status(ctx, ctx.state, listing, last)
+            report.feeds[ctx.name] = feed_status(ctx, ctx.state, listing, last)
             ctx.log.check_mirror()
             refuse_breaking_changes(ctx)
-    overview.print(session, most=None if everything else MOST_LISTED)
-    raise SystemExit(overview.error_code)
+    report.print(session, most=None if everything else MOST_LISTED)
+    raise SystemExit(report.error_code)
 
 
 @click.command()

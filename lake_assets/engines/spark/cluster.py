@@ -11,13 +11,13 @@ import pyarrow as pa
 from pyspark import StorageLevel, cloudpickle
 
 from lake_assets.engines.engine import Item, Result
-from lake_assets.engines.spark.failures import Courier
+from lake_assets.engines.spark.failures import ErrorRelay
 from lake_assets.errors import ServiceError
-from lake_assets.quality.kept import KeptRows
+from lake_assets.quality.measuring.retained_rows import RetainedRows
 from lake_assets.schema.names import DELIVERY
 
 T = TypeVar("T")
-Keeping = tuple[T, Sequence[KeptRows]]
+TaskOutput = tuple[T, Sequence[RetainedRows]]
 """A task's result for the driver, and the rows that stay behind."""
 
 # Each task gives one row for its result, without deliveries, and one for each block that it keeps.
@@ -26,56 +26,61 @@ _SCHEMA = pa.schema({"deliveries": pa.list_(pa.int64()), "pickled": pa.binary()}
 
 
 @dataclass(frozen=True)
-class Held(Generic[T]):
+class CachedJob(Generic[T]):
+    """A job's results on the driver, and its retained rows on the executors."""
+
     results: list[T]
     blocks: Any
-    """A cached Spark table of `deliveries` and `pickled`, the latter a block's `KeptRows`."""
+    """A cached Spark table of `deliveries` and `pickled`, the latter a block's `RetainedRows`."""
 
 
 class Cluster:
-    """Tasks travel as closures, which no query plan or log shows."""
+    """Runs Python functions on Spark. They travel as closures, which no plan or log shows."""
 
     def __init__(self, spark: Any) -> None:
         self.spark = spark
-        self.courier = Courier()
+        self.relay = ErrorRelay()
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if not items:
             return []
-        with self.courier.receiving():
-            return _results(self._job(partial(_keeping_nothing, task), items))
+        with self.relay.receiving():
+            return _results(self._job(partial(_retaining_nothing, task), items))
 
     @contextmanager
-    def holding(
-        self, task: Callable[[Item], Keeping[Result]], items: Sequence[Item]
-    ) -> Iterator[Held[Result]]:
-        """Spark runs a task again if its blocks are lost. Only the first result counts."""
-        with self.courier.receiving():
+    def run_cached(
+        self, task: Callable[[Item], TaskOutput[Result]], items: Sequence[Item]
+    ) -> Iterator[CachedJob[Result]]:
+        """Runs the tasks, and keeps their retained rows on the executors until the end.
+
+        Spark runs a task again if its blocks are lost. Only the first result counts.
+        """
+        with self.relay.receiving():
             self.spark.conf.set("spark.sql.shuffle.partitions", str(len(items)))
             job = self._job(task, items).persist(StorageLevel.MEMORY_AND_DISK)
         try:
-            with self.courier.receiving():
-                held = Held(_results(job), job)
-            yield held
+            with self.relay.receiving():
+                cached = CachedJob(_results(job), job)
+            yield cached
         finally:
-            with suppress(ServiceError), self.courier.receiving():
+            with suppress(ServiceError), self.relay.receiving():
                 job.unpersist()
 
-    def _job(self, task: Callable[[Item], Keeping[Result]], items: Sequence[Item]) -> Any:
+    def _job(self, task: Callable[[Item], TaskOutput[Result]], items: Sequence[Item]) -> Any:
         # Pickled apart, so that an executor opens only its own item.
         work, packed = cloudpickle.dumps(task), [cloudpickle.dumps(item) for item in items]
-        courier = self.courier
+        relay = self.relay
 
         def lake_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for index in batch.column(0).to_pylist():
-                    yield from courier.attempt(partial(_run, work, packed[index]))
+                    yield from relay.attempt(partial(_run, work, packed[index]))
 
         indexes = self.spark.range(len(items), numPartitions=len(items))
         return indexes.mapInArrow(lake_task, _COLUMNS)
 
 
-def _keeping_nothing(task: Callable[[Item], Result], item: Item) -> Keeping[Result]:
+def _retaining_nothing(task: Callable[[Item], Result], item: Item) -> TaskOutput[Result]:
     return task(item), ()
 
 

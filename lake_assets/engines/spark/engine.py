@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from lake_assets.config.project import EngineSettings
-from lake_assets.engines.block import BlockPass, Passes
-from lake_assets.engines.block_types import Outcome, Recipe
-from lake_assets.engines.engine import Examination, Findings, Item, Result
+from lake_assets.engines.blocks.model import BlockResult, BlockSpec
+from lake_assets.engines.blocks.processor import BlockProcessor, ProcessorCache
+from lake_assets.engines.engine import Examination, ExaminedDelivery, Item, Result
 from lake_assets.engines.spark.session import Connect, session_for
 from lake_assets.errors import ConfigError
-from lake_assets.quality.kept import KeptRows
-from lake_assets.quality.plan import Reference
+from lake_assets.quality.inputs import Reference
+from lake_assets.quality.measuring.retained_rows import RetainedRows
 from lake_assets.reading.cutting import in_runs, shares_of
 from lake_assets.reading.evidence import Profile
 from lake_assets.reading.model import Input, Scan
@@ -22,13 +22,15 @@ from lake_assets.reading.scan import scan
 from lake_assets.reading.shared import Share, SharedInput, counted
 
 if TYPE_CHECKING:
-    from lake_assets.engines.spark.cluster import Cluster, Keeping
+    from lake_assets.engines.spark.cluster import Cluster, TaskOutput
 
 TASK_BYTES = "spark.lake.taskBytes"
 _USUAL_TASK_BYTES = 64 << 20
 
 
 class SparkEngine:
+    """An `Engine` that runs on Spark's executors."""
+
     def __init__(self, settings: EngineSettings, connect: Connect | None = None) -> None:
         self._settings, self._connect = settings, connect
         size = settings.config.get(TASK_BYTES, str(_USUAL_TASK_BYTES))
@@ -40,14 +42,14 @@ class SparkEngine:
         return self._cluster().map(task, items) if items else []
 
     def examine(
-        self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
+        self, inputs: Sequence[Input], spec: BlockSpec, references: Mapping[str, Reference]
     ) -> Examination:
-        run = _Run(self._cluster(), recipe, references)
-        shares = shares_of(inputs, recipe.expectation, self._task_bytes, self.map)
+        run = _Run(self._cluster(), spec, references)
+        shares = shares_of(inputs, spec.expectation, self._task_bytes, self.map)
         if whole := [source for source in inputs if len(shares[source.id]) < 2]:
             run.read_whole(list(in_runs(whole, lambda source: source.files, self._task_bytes)))
         cut = [(source, shares[source.id]) for source in inputs if len(shares[source.id]) > 1]
-        waiting = counted(cut, recipe.expectation, self.map)
+        waiting = counted(cut, spec.expectation, self.map)
         while waiting:
             waiting = run.read_shared(waiting)
         return run.exam
@@ -65,28 +67,30 @@ class _Run:
     """One examination, on the driver."""
 
     def __init__(
-        self, cluster: "Cluster", recipe: Recipe, references: Mapping[str, Reference]
+        self, cluster: "Cluster", spec: BlockSpec, references: Mapping[str, Reference]
     ) -> None:
         self.exam = Examination({})
-        self._cluster, self._recipe, self._references = cluster, recipe, references
-        self._passes = Passes(recipe)
+        self._cluster, self._spec, self._references = cluster, spec, references
+        self._processors = ProcessorCache(spec)
 
     def read_whole(self, bundles: Sequence[Sequence[Input]]) -> None:
-        with self._cluster.holding(partial(_read_bundle, self._recipe), bundles) as held:
-            alike: dict[BlockPass, tuple[list[int], list[Outcome]]] = {}
-            for found in held.results:
-                self.exam.findings |= {id: Findings(r) for id, r in found.readings.items()}
+        with self._cluster.run_cached(partial(_read_bundle, self._spec), bundles) as job:
+            alike: dict[BlockProcessor, tuple[list[int], list[BlockResult]]] = {}
+            for found in job.results:
+                self.exam.deliveries |= {
+                    id: ExaminedDelivery(r) for id, r in found.readings.items()
+                }
                 for group in found.groups:
-                    ids, outcomes = alike.setdefault(self._passes(group.read_as), ([], []))
+                    ids, outcomes = alike.setdefault(self._processors(group.read_as), ([], []))
                     ids += group.ids
                     outcomes += group.results
-            for work, (ids, outcomes) in alike.items():
-                self._collect(ids, work, outcomes, held.blocks)
+            for processor, (ids, outcomes) in alike.items():
+                self._collect(ids, processor, outcomes, job.blocks)
 
     def read_shared(self, inputs: Mapping[int, SharedInput]) -> dict[int, SharedInput]:
         """Returns those that must be read again, under wider types."""
         readings = {id: shared.reading(self._cluster.map) for id, shared in inputs.items()}
-        self.exam.findings |= {id: Findings(reading) for id, reading in readings.items()}
+        self.exam.deliveries |= {id: ExaminedDelivery(reading) for id, reading in readings.items()}
         readable = {id: shared for id, shared in inputs.items() if not readings[id].unreadable}
         jobs = [
             (share, shared.profile, readings[id].read_as)
@@ -96,51 +100,57 @@ class _Run:
         if not jobs:
             return {}
         again = {}
-        with self._cluster.holding(partial(_read_share, self._recipe), jobs) as held:
-            attempts = iter(held.results)
+        with self._cluster.run_cached(partial(_read_share, self._spec), jobs) as job:
+            attempts = iter(job.results)
             for id, shared in readable.items():
                 outcomes = shared.results([next(attempts) for _ in shared.shares])
                 if outcomes is None:
                     again[id] = shared
                 else:
-                    self.exam.findings[id] = Findings(shared.reading(self._cluster.map))
-                    self._collect([id], self._passes(readings[id].read_as), outcomes, held.blocks)
+                    self.exam.deliveries[id] = ExaminedDelivery(shared.reading(self._cluster.map))
+                    self._collect(
+                        [id], self._processors(readings[id].read_as), outcomes, job.blocks
+                    )
         return again
 
     def _collect(
-        self, ids: Sequence[int], work: BlockPass, outcomes: Sequence[Outcome], blocks: Any
+        self,
+        ids: Sequence[int],
+        processor: BlockProcessor,
+        outcomes: Sequence[BlockResult],
+        blocks: Any,
     ) -> None:
-        from lake_assets.engines.spark.runner import SparkRunner
+        from lake_assets.engines.spark.sql_runner import SparkSqlRunner
 
-        plan, now = work.plan, self._recipe.now
-        rows = {id: self.exam.findings[id].reading.rows for id in ids}
-        runner = SparkRunner(self._cluster, blocks, plan.no_rows(), now, rows) if plan else None
-        self.exam.collect(ids, work, outcomes, self._references, runner)
+        plan, now = processor.plan, self._spec.now
+        rows = {id: self.exam.deliveries[id].reading.rows for id in ids}
+        runner = SparkSqlRunner(self._cluster, blocks, plan.no_rows(), now, rows) if plan else None
+        self.exam.collect(ids, processor, outcomes, self._references, runner)
 
 
-def _read_bundle(recipe: Recipe, inputs: Sequence[Input]) -> "Keeping[Scan[Outcome]]":
-    found = scan(inputs, recipe.expectation, Passes(recipe))
-    groups = tuple(replace(g, results=tuple(map(_lightened, g.results))) for g in found.groups)
+def _read_bundle(spec: BlockSpec, inputs: Sequence[Input]) -> "TaskOutput[Scan[BlockResult]]":
+    found = scan(inputs, spec.expectation, ProcessorCache(spec))
+    groups = tuple(replace(g, results=tuple(map(_for_driver, g.results))) for g in found.groups)
     outcomes = [outcome for group in found.groups for outcome in group.results]
-    return replace(found, groups=groups), _kept(outcomes)
+    return replace(found, groups=groups), _retained(outcomes)
 
 
 def _read_share(
-    recipe: Recipe, job: tuple[Share, Profile, Mapping[str, str]]
-) -> "Keeping[tuple[Profile, list[Outcome] | None]]":
+    spec: BlockSpec, job: tuple[Share, Profile, Mapping[str, str]]
+) -> "TaskOutput[tuple[Profile, list[BlockResult] | None]]":
     share, profile, read_as = job
-    profile, outcomes = share.attempt(profile, BlockPass(recipe, read_as))
+    profile, outcomes = share.attempt(profile, BlockProcessor(spec, read_as))
     if outcomes is None:
         return (profile, None), ()
-    return (profile, list(map(_lightened, outcomes))), _kept(outcomes)
+    return (profile, list(map(_for_driver, outcomes))), _retained(outcomes)
 
 
-def _kept(outcomes: Sequence[Outcome]) -> list[KeptRows]:
+def _retained(outcomes: Sequence[BlockResult]) -> list[RetainedRows]:
     blocks = (outcome.partial.rows for outcome in outcomes if outcome.partial)
     return [replace(block, failing={}) for block in blocks if block and block.columns.width]
 
 
-def _lightened(outcome: Outcome) -> Outcome:
+def _for_driver(outcome: BlockResult) -> BlockResult:
     """For the driver, which needs to know only which rows failed."""
     if not (outcome.partial and (rows := outcome.partial.rows)):
         return outcome

@@ -43,26 +43,26 @@ def _release() -> str:
 
 
 @dataclass(frozen=True)
-class Courier:
-    """Spark passes on only the text of a task's error, so the error travels inside that text."""
+class ErrorRelay:
+    """Carries a task's error to the driver inside its text, which is all that Spark passes on."""
 
-    mark: str = field(default_factory=lambda: secrets.token_hex(8))
-    """Random, so that no cell in one of Spark's own errors can pass for a parcel."""
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Random, so that no cell in one of Spark's own errors can pass for a payload."""
     release: str = field(default_factory=_release)
 
     def attempt(self, work: Callable[[], T]) -> T:
-        """On an executor."""
+        """Runs `work` on an executor, and packs any error for the driver."""
         try:
             if _release() != self.release:
                 raise ConfigError(f"An executor has {_release()}, not {self.release}. {_SHIP}")
             return work()
         except (Exception, PanicException) as error:
-            parcel = pickle.dumps(_without_data(error)).hex()
-        raise RuntimeError(f"{self.mark}:{parcel}")  # out here, so that it has no context
+            payload = pickle.dumps(_without_data(error)).hex()
+        raise RuntimeError(f"{self.token}:{payload}")  # out here, so that it has no context
 
     @contextmanager
     def receiving(self) -> Iterator[None]:
-        """On the driver, around anything that calls Spark."""
+        """Turns Spark's errors into ours, around any call of Spark on the driver."""
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
 
@@ -70,8 +70,8 @@ class Courier:
             yield
         except (Py4JError, PySparkException, ConnectionError) as error:
             text = str(error)
-            if parcel := re.search(rf"{self.mark}:([0-9a-f]+)", text):
-                raise pickle.loads(bytes.fromhex(parcel[1])) from None
+            if payload := re.search(rf"{self.token}:([0-9a-f]+)", text):
+                raise pickle.loads(bytes.fromhex(payload[1])) from None
             raise _explained(text) from None
 
 

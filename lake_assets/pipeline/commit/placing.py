@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from posixpath import basename
 
-from lake_assets.engines.files import entry_number
+from lake_assets.engines.data_files import entry_number
 from lake_assets.errors import ConfigError, FileChanged
 from lake_assets.ledger import checkpoints
 from lake_assets.pipeline.commit.rule_results import write_results

@@ -8,8 +8,8 @@ from posixpath import basename
 import polars as pl
 
 from lake_assets.engines import parquet
-from lake_assets.engines.files import DataFile
-from lake_assets.engines.finalize import NO_ROWS, ROW_ID, Finalize, Rewrite
+from lake_assets.engines.blocks.finalize import NO_ROWS, ROW_ID, BlockFinalizer, FileRewriter
+from lake_assets.engines.data_files import DataFile
 from lake_assets.errors import ServiceError
 from lake_assets.escaping import one_line
 from lake_assets.ledger.entries import Entry
@@ -24,14 +24,14 @@ def finalize_batch(batch: Batch) -> None:
     retried = frozenset(
         id for id in batch.passed if batch.state.deliveries[id].replay_reason == "retry"
     )
-    finalize = Finalize(
+    finalize = BlockFinalizer(
         ctx.staging_writer(),
         batch.schema.stored,
         frozenset(batch.passed),
         refused_rows(batch),
         quarantined_rows(ctx, retried, dict.fromkeys(ROW_ID, "bigint")),
     )
-    finalized = ctx.engine.map(finalize, batch.exam.parts) if batch.passed else []
+    finalized = ctx.engine.map(finalize, batch.exam.staged) if batch.passed else []
     curated = _destined(ctx, "curated", (part.curated for part in finalized))
     quarantined = _destined(ctx, "quarantine", (part.quarantined for part in finalized))
     filtered = (replace(part.filtered, filtered=True) for part in finalized if part.filtered)
@@ -67,7 +67,7 @@ def rewrite_loaded_files(
         for file in ctx.state.files.values()
     ]
     jobs = [(file, gone) for file, gone in jobs if retyped or not gone.isdisjoint(file.deliveries)]
-    rewritten = ctx.engine.map(Rewrite(ctx.staging_writer(), types), jobs)
+    rewritten = ctx.engine.map(FileRewriter(ctx.staging_writer(), types), jobs)
     for (old, _), new in zip(jobs, rewritten, strict=True):
         entry.removed.append(old.name)
         entry.added += _destined(ctx, old.name.partition("/")[0], [new])

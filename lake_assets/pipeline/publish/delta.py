@@ -4,10 +4,10 @@ from functools import partial
 
 import polars as pl
 
-from lake_assets.engines.files import DataFile
-from lake_assets.engines.merge import Keys, Merge, TableWriter
-from lake_assets.engines.parquet import Writer
-from lake_assets.engines.ranking import Ranking
+from lake_assets.engines.data_files import DataFile
+from lake_assets.engines.merging.merge import KeySet, Merge, TableWriter
+from lake_assets.engines.merging.ranking import Ranking
+from lake_assets.engines.parquet import ParquetWriter
 from lake_assets.errors import ConfigError
 from lake_assets.ledger import checkpoints
 from lake_assets.pipeline.commit.placing import curated_files_needed, place_files
@@ -53,11 +53,11 @@ def _erase(ctx: FeedContext, table: str) -> None:
     ctx.checkpoints.clear(checkpoints.TABLE_BEING_ERASED)
 
 
-def retired_since(ctx: FeedContext, position: int, writer: TableWriter) -> Keys:
+def retired_since(ctx: FeedContext, position: int, writer: TableWriter) -> KeySet:
     """In an append feed, `_delivery` is the key of what must go."""
     ids = [id for id, entry in ctx.state.retired_at.items() if entry > position]
     staged = [ctx.staging_writer().write(pl.DataFrame({DELIVERY: ids}))] if ids else []
-    return Keys(writer, [DELIVERY], staged)
+    return KeySet(writer, [DELIVERY], staged)
 
 
 def _catch_up(ctx: FeedContext, name: str) -> DeltaTable:
@@ -72,7 +72,7 @@ def _catch_up(ctx: FeedContext, name: str) -> DeltaTable:
         return table
     if after < state.purged_at:  # a restored table may hold what has been erased
         ctx.checkpoints.clear(checkpoints.DELTA_PURGED)
-    files = Writer(ctx.store, table.folder, state.changed_at, ctx.settings.row_key)
+    files = ParquetWriter(ctx.store, table.folder, state.changed_at, ctx.settings.row_key)
     writer = TableWriter(files, columns, partition_by)
     whole = not same_layout or after < state.rewritten_at
     if not whole:
@@ -88,7 +88,7 @@ def _catch_up(ctx: FeedContext, name: str) -> DeltaTable:
 
 def _new_files(
     ctx: FeedContext, table: str, writer: TableWriter, after: int
-) -> tuple[list[DataFile], Keys]:
+) -> tuple[list[DataFile], KeySet]:
     """The files for what has loaded after entry `after`, and the keys whose rows they displace."""
     settings, engine, log = ctx.settings, ctx.engine, ctx.state.curated
     new = [file for file in log if file.entry > after]
@@ -102,8 +102,10 @@ def _new_files(
             partial_rows=PARTIAL_ROWS in ctx.state.schema.settings_used,
             history=table != ctx.name,
         )
-        rivals = ranking.rivals([file for file in log if file.entry <= after], new)
-        return Merge(writer, ctx.staging_writer(), ranking, new, rivals, bool(after)).run(engine)
+        overlapping = ranking.overlapping([file for file in log if file.entry <= after], new)
+        return Merge(writer, ctx.staging_writer(), ranking, new, overlapping, bool(after)).run(
+            engine
+        )
     if settings.mode.in_table:
         jobs = [(file, d.id) for d in in_table(ctx) for file in new if d.id in file.deliveries]
         written = engine.map(writer.only, jobs)
@@ -113,7 +115,7 @@ def _new_files(
     return [file for files in written for file in files], leaving
 
 
-def _swap(ctx: FeedContext, table: DeltaTable, added: list[DataFile], leaving: Keys) -> None:
+def _swap(ctx: FeedContext, table: DeltaTable, added: list[DataFile], leaving: KeySet) -> None:
     near = leaving.near(table.files) if leaving.files else []
     removed = []
     for old, new in zip(near, ctx.engine.map(leaving.remove_from, near), strict=True):

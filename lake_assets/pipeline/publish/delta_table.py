@@ -13,7 +13,7 @@ import polars as pl
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-from lake_assets.engines.files import DataFile, entry_number
+from lake_assets.engines.data_files import DataFile, entry_number
 from lake_assets.engines.parquet import as_bound
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.ledger.log import Conflict

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lake_assets.engines.repeats import surplus_rows
+from lake_assets.engines.merging.duplicate_keys import count_duplicate_rows
 from lake_assets.errors import ServiceError
 from lake_assets.ledger import checkpoints
 from lake_assets.ledger.entries import digest
@@ -46,7 +46,7 @@ def reconcile_delta(ctx: FeedContext, table: DeltaTable, thorough: bool) -> Iter
     )
     if ctx.settings.mode.keyed and (thorough or fault or table.rows <= ROWS_SCANNED_ON_A_LOAD):
         key = {name: table.columns.get(name, "string") for name in ctx.settings.key}
-        yield _unique(ctx, "Delta", surplus_rows(ctx.store, table.files, key))
+        yield _unique(ctx, "Delta", count_duplicate_rows(ctx.store, table.files, key))
 
 
 def reconcile_warehouse(

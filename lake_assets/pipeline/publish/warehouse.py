@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from posixpath import basename
 
-from lake_assets.engines.files import DataFile, in_groups
-from lake_assets.engines.merge import Keys, TableWriter
+from lake_assets.engines.data_files import DataFile, in_groups
+from lake_assets.engines.merging.merge import KeySet, TableWriter
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.ledger import checkpoints
 from lake_assets.ledger.log import Conflict
@@ -61,7 +61,7 @@ def _load_table(
     most_rows_change = settings.mode.keyed and 2 * sum(file.rows for file in new) > table.rows
     replace = not after or after < state.rewritten_at or most_rows_change
     piped = settings.warehouse.via == "snowpipe"
-    leaving = Keys(writer, (), ())
+    leaving = KeySet(writer, (), ())
     if replace:
         files = state.curated if piped else _whole_files(ctx, table, writer)
     elif settings.mode.keyed:
@@ -112,9 +112,9 @@ def _whole_files(ctx: FeedContext, table: DeltaTable, writer: TableWriter) -> Se
     return [file for some in ctx.engine.map(writer.join, in_groups(table.files)) for file in some]
 
 
-def _touched(ctx: FeedContext, writer: TableWriter, new: Sequence[DataFile]) -> Keys:
+def _touched(ctx: FeedContext, writer: TableWriter, new: Sequence[DataFile]) -> KeySet:
     key = ctx.settings.key
-    return Keys.staged(writer, key, (writer.read(file, key) for file in new), writer.writer)
+    return KeySet.staged(writer, key, (writer.read(file, key) for file in new), writer.writer)
 
 
 def _on_this_machine(ctx: FeedContext, folder: Path, file: DataFile) -> Path:

@@ -6,7 +6,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from lake_assets.engines import parquet
-from lake_assets.engines.finalize import NO_ROWS, Finalize
+from lake_assets.engines.blocks.finalize import NO_ROWS, BlockFinalizer
 from lake_assets.ledger.entries import Delivery, Entry
 from lake_assets.pipeline.commit.placing import place_files
 from lake_assets.pipeline.commit.staging import quarantined_rows
@@ -56,17 +56,19 @@ def _found_again(ctx: FeedContext, delivery: Delivery) -> pl.DataFrame:
     with ctx.scratch():
         batch = Batch(ctx, state, [pending])
         batch.read()
-        if not (findings := batch.exam.findings.get(delivery.id)):
+        if not (examined := batch.exam.deliveries.get(delivery.id)):
             return parquet.read_all(ctx.store, [], _WHERE_AND_WHY)
         refused = NO_ROWS
-        if evaluation := batch.evaluate(pending, findings):
+        if evaluation := batch.evaluate(pending, examined):
             failed = [r for r in evaluation.results if not r.passed and r.row_level]
             rows = evaluation.failing_rows(failed)
             refused = rows.with_columns(pl.lit(delivery.id, pl.Int64).alias(DELIVERY))
-        finalize = Finalize(ctx.staging_writer(), {}, frozenset({delivery.id}), refused, NO_ROWS)
-        files = [bad for _, bad, _ in ctx.engine.map(finalize, batch.exam.parts) if bad]
+        finalize = BlockFinalizer(
+            ctx.staging_writer(), {}, frozenset({delivery.id}), refused, NO_ROWS
+        )
+        files = [bad for _, bad, _ in ctx.engine.map(finalize, batch.exam.staged) if bad]
         # In a feed that masks, a column that nobody has agreed to may be personal.
         known = {*state.schema.stored, *ctx.settings.columns, *ctx.settings.mask}
         guarded = ctx.settings.masks and state.schema.agreed
-        shown = {n: kind for n, kind in findings.types.items() if n in known or not guarded}
+        shown = {n: kind for n, kind in examined.types.items() if n in known or not guarded}
         return parquet.read_all(ctx.store, files, _WHERE_AND_WHY | shown)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from lake_assets.engines.files import entry_number
+from lake_assets.engines.data_files import entry_number
 from lake_assets.ledger.entries import Decision, Entry, now
 from lake_assets.ledger.log import read_mirrored
 from lake_assets.pipeline.context import FeedContext

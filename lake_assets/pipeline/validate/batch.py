@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from lake_assets.engines.engine import Examination, Findings
+from lake_assets.engines.engine import Examination, ExaminedDelivery
 from lake_assets.ledger.entries import Delivery, Entry, Notice, Reason
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
@@ -15,7 +15,7 @@ from lake_assets.pipeline.review import advice
 from lake_assets.pipeline.validate.examine import (
     declared_columns,
     examine,
-    file_facts,
+    file_infos,
     files_at,
     has_commas,
     unreadable,
@@ -29,7 +29,7 @@ from lake_assets.pipeline.validate.hold_reasons import (
 )
 from lake_assets.pipeline.validate.schema_evolution import crawl_of, schema_after
 from lake_assets.pipeline.validate.sequencing import Sequencer
-from lake_assets.quality.results import Evaluation, glue_records
+from lake_assets.quality.evaluation.results import Evaluation, glue_records
 from lake_assets.schema.drift import Change, drift
 from lake_assets.schema.names import DELIVERY, OP
 
@@ -70,21 +70,23 @@ class Batch:
         self._originals = {d.id: raw for d, raw in zip(needed, found, strict=True) if raw}
         self.exam = examine(self.ctx, self.state, self._originals, self._as_text, self.entry.time)
         for lost in (delivery for delivery in needed if delivery.id not in self._originals):
-            self.exam.findings[lost.id] = unreadable(BAD_NAME if lost.sha256 == MISNAMED else GONE)
+            self.exam.deliveries[lost.id] = unreadable(
+                BAD_NAME if lost.sha256 == MISNAMED else GONE
+            )
 
     def judge(self) -> Entry:
         """Stops where the rest must wait, or must be read again under a changed schema."""
         for delivery in self._deliveries:
-            findings = self.exam.findings.get(delivery.id)
+            examined = self.exam.deliveries.get(delivery.id)
             if delivery.id in self.judged:
                 continue
             if twin := self._sequencer.duplicate_of(delivery):
                 self._record(delivery.replace(state="duplicate", related=twin.id, reasons=()))
                 self._notify("duplicate", delivery, [f"It has the same bytes as {twin.file}."])
                 continue
-            if findings is None or self._is_stale(findings):
+            if examined is None or self._is_stale(examined):
                 break
-            judged = self._judge_one(delivery, findings)
+            judged = self._judge_one(delivery, examined)
             if judged.state == "held" and self.ctx.settings.mode.keyed and not judged.replay_reason:
                 break
         self.entry.deliveries = list(self.judged.values())
@@ -92,17 +94,17 @@ class Batch:
             self.entry.schema = self.schema
         return self.entry
 
-    def _is_stale(self, findings: Findings) -> bool:
+    def _is_stale(self, examined: ExaminedDelivery) -> bool:
         if self.schema.agreed == self.state.schema.agreed:
             return False
         if has_commas(self.schema) != has_commas(self.state.schema):
             return True
         types = {column.name: column.type for column in self.schema.agreed} | {OP: "string"}
-        read_as = findings.reading.read_as
+        read_as = examined.reading.read_as
         return not read_as or any(types.get(name) != kind for name, kind in read_as.items())
 
-    def _judge_one(self, delivery: Delivery, findings: Findings) -> Delivery:
-        feed, reading = self.ctx.feed, findings.reading
+    def _judge_one(self, delivery: Delivery, examined: ExaminedDelivery) -> Delivery:
+        feed, reading = self.ctx.feed, examined.reading
         waivers = Waivers.of(delivery, self.ctx.fingerprint)
         if reading.unreadable:
             if reading.unreadable == GONE and not delivery.replay_reason:
@@ -121,12 +123,12 @@ class Batch:
             last = self.entry.crawls[-1] if self.entry.crawls else self.state.crawl
             if crawl := crawl_of(delivery, reading, self.schema.agreed, last):
                 self.entry.crawls.append(crawl)
-        privacy = list(privacy_reasons(feed, findings))
-        evaluation = None if privacy else self.evaluate(delivery, findings)
-        quality = judge_quality(feed, findings, evaluation, waivers)
-        rows = reading.rows - findings.notes.filtered - quality.quarantined
+        privacy = list(privacy_reasons(feed, examined))
+        evaluation = None if privacy else self.evaluate(delivery, examined)
+        quality = judge_quality(feed, examined, evaluation, waivers)
+        rows = reading.rows - examined.summary.filtered - quality.quarantined
         reasons = [
-            *schema_reasons(feed, self.schema, delivery, findings, changes),
+            *schema_reasons(feed, self.schema, delivery, examined, changes),
             *privacy,
             *quality.reasons,
             *self._sequencer.reasons(delivery, rows),
@@ -134,7 +136,7 @@ class Batch:
         if standing := [reason for reason in reasons if not waivers.cover(reason)]:
             return self._hold(delivery, standing)
         self.schema = schema_after(
-            feed, self.schema, self._declared, arrived, findings, self._as_text
+            feed, self.schema, self._declared, arrived, examined, self._as_text
         )
         if quality.refused is not None:
             self.refused.append(
@@ -146,7 +148,7 @@ class Batch:
             )
         if delivery.replay_reason != "retry":
             delivery = delivery.replace(
-                quarantined=quality.quarantined, filtered=findings.notes.filtered
+                quarantined=quality.quarantined, filtered=examined.summary.filtered
             )
         if delivery.quarantined and not delivery.replay_reason:
             head = f"{delivery.quarantined:,} of {delivery.rows:,} rows were set aside:"
@@ -158,13 +160,13 @@ class Batch:
             self._notify("quarantined", delivery, lines)
         return self._load(delivery)
 
-    def evaluate(self, delivery: Delivery, findings: Findings) -> Evaluation | None:
+    def evaluate(self, delivery: Delivery, examined: ExaminedDelivery) -> Evaluation | None:
         ruleset = self.ctx.feed.ruleset
-        if not (ruleset and findings.measured):
+        if not (ruleset and examined.measured):
             return None
-        evaluation = findings.measured.judge(
+        evaluation = examined.measured.judge(
             self._history(delivery, ruleset.history_depth),
-            file_facts(*self._originals[delivery.id]) if ruleset.uses_files else (),
+            file_infos(*self._originals[delivery.id]) if ruleset.uses_files else (),
             list_files=partial(files_at, self.ctx),
         )
         records = glue_records(

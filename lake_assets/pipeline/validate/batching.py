@@ -5,7 +5,7 @@ from functools import partial
 
 from polars.exceptions import PanicException
 
-from lake_assets.engines.finalize import ValuesDoNotFit
+from lake_assets.engines.blocks.finalize import ValuesDoNotFit
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.escaping import one_line
 from lake_assets.ledger import checkpoints

@@ -8,9 +8,9 @@ from functools import partial
 from itertools import takewhile
 
 from lake_assets.config.feed import FeedSettings
-from lake_assets.engines.block import omitted_by_bare_deletes
-from lake_assets.engines.block_types import Recipe
-from lake_assets.engines.engine import Examination, Findings
+from lake_assets.engines.blocks.model import BlockSpec
+from lake_assets.engines.blocks.processor import omitted_by_bare_deletes
+from lake_assets.engines.engine import Examination, ExaminedDelivery
 from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Delivery, FeedSchema
 from lake_assets.ledger.state import State
@@ -18,7 +18,7 @@ from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.originals import Original, in_parallel, is_unchanged
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
 from lake_assets.pipeline.validate.references import references_of
-from lake_assets.quality.plan import FileFacts
+from lake_assets.quality.inputs import FileInfo
 from lake_assets.reading.folders import partition_values
 from lake_assets.reading.model import Expectation, Input, RawFile, Reading
 from lake_assets.schema.columns import Column
@@ -65,10 +65,10 @@ def examine(
     as_text: frozenset[str],
     moment: str,
 ) -> Examination:
-    """A delivery that changed while it was read has no findings."""
+    """A delivery that changed while it was read is left out of the result."""
     expectation = expectation_of(ctx.settings, state, as_text)
     deliveries = [state.deliveries[id] for id in originals]
-    recipe = Recipe(
+    spec = BlockSpec(
         settings=ctx.settings,
         ruleset=ctx.feed.ruleset,
         expectation=expectation,
@@ -87,34 +87,34 @@ def examine(
     inputs = [_input(ctx.settings, delivery, originals[delivery.id]) for delivery in deliveries]
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
-    exam = ctx.engine.examine(inputs, recipe, references_of(ctx)) if inputs else Examination({})
+    exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
     # The field names of a masked column are as secret as its values, so they must be in no type.
-    found = (column for findings in exam.findings.values() for column in findings.reading.columns)
+    found = (column for examined in exam.deliveries.values() for column in examined.reading.columns)
     masked = ctx.settings.masks.keys() - expectation.declared.keys()
     if nested := {c.name for c in found if c.name in masked and is_nested(c.type)}:
         return examine(ctx, state, originals, as_text | nested, moment)
     for id, (store, files) in originals.items():
         if is_unchanged(store, files):
-            _complete_bare_deletes(ctx.settings, expectation, exam.findings[id])
+            _complete_bare_deletes(ctx.settings, expectation, exam.deliveries[id])
         else:
-            del exam.findings[id]
+            del exam.deliveries[id]
     return exam
 
 
 def _complete_bare_deletes(
-    settings: FeedSettings, expectation: Expectation, findings: Findings
+    settings: FeedSettings, expectation: Expectation, examined: ExaminedDelivery
 ) -> None:
-    reading = findings.reading
+    reading = examined.reading
     omitted = omitted_by_bare_deletes(settings, expectation, reading.read_as)
-    if omitted and findings.notes.only_deletes:
+    if omitted and examined.summary.only_deletes:
         blank = (Column(name, kind, blank=True) for name, kind in omitted.items())
-        findings.reading = replace(
+        examined.reading = replace(
             reading, columns=(*reading.columns, *blank), read_as={**reading.read_as, **omitted}
         )
 
 
-def unreadable(cause: str) -> Findings:
-    return Findings(Reading(unreadable=cause))
+def unreadable(cause: str) -> ExaminedDelivery:
+    return ExaminedDelivery(Reading(unreadable=cause))
 
 
 def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> Input:
@@ -155,9 +155,9 @@ def _fetched(store: Store, inputs: list[Input]) -> list[Input]:
     return [replace(i, files=tuple(next(fetched) for _ in i.files)) for i in inputs]
 
 
-def file_facts(store: Store, files: Sequence[StoredFile]) -> list[FileFacts]:
+def file_infos(store: Store, files: Sequence[StoredFile]) -> list[FileInfo]:
     return [
-        FileFacts(
+        FileInfo(
             store.url(file.name),
             file.size,
             datetime.fromtimestamp(file.modified, UTC),
@@ -167,11 +167,11 @@ def file_facts(store: Store, files: Sequence[StoredFile]) -> list[FileFacts]:
     ]
 
 
-def files_at(ctx: FeedContext, location: str) -> list[FileFacts]:
+def files_at(ctx: FeedContext, location: str) -> list[FileInfo]:
     """For a file rule that names a path of its own."""
     folder, _, name = ctx.services.project.locate(location).rpartition("/")
     store = ctx.services.store(folder)
     try:
-        return file_facts(store, list(store.list(name)) or list(filter(None, [store.stat(name)])))
+        return file_infos(store, list(store.list(name)) or list(filter(None, [store.stat(name)])))
     except FileChanged:
         return []

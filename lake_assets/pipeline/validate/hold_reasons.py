@@ -7,11 +7,11 @@ from itertools import accumulate
 import polars as pl
 
 from lake_assets.config.loading import Feed
-from lake_assets.engines.block import missing_masked_columns
-from lake_assets.engines.engine import Findings
+from lake_assets.engines.blocks.processor import missing_masked_columns
+from lake_assets.engines.engine import ExaminedDelivery
 from lake_assets.ledger.entries import Delivery, FeedSchema, Reason, digest
 from lake_assets.privacy.detect import suggested_mask
-from lake_assets.quality.results import Evaluation
+from lake_assets.quality.evaluation.results import Evaluation
 from lake_assets.reading import stray_quotes
 from lake_assets.schema.drift import Change, suggest_renames
 from lake_assets.schema.names import OP, ROW
@@ -56,11 +56,11 @@ def schema_reasons(
     feed: Feed,
     schema: FeedSchema,
     delivery: Delivery,
-    findings: Findings,
+    examined: ExaminedDelivery,
     changes: Sequence[Change],
 ) -> Iterator[Reason]:
     settings = feed.settings
-    present = findings.reading.read_as.keys() | settings.derive.keys()
+    present = examined.reading.read_as.keys() | settings.derive.keys()
     old_names = suggest_renames(changes)
     needed = dict.fromkeys(settings.row_key, "key")
     needed |= (
@@ -71,14 +71,14 @@ def schema_reasons(
             message = f"column {column} is missing, and the feed needs it as its `{role}`"
             yield Reason("drift", message, column, final=True)
         else:
-            yield from _doubtful_type(feed, schema, column, role, findings)
+            yield from _doubtful_type(feed, schema, column, role, examined)
     for column in settings.partition_by:
         if column not in present and column not in schema.stored:
             yield Reason(
                 "drift", f"there is no column {column} to partition by", column, final=True
             )
     for column in (*needed, *settings.partition_by):
-        kind = findings.types.get(column, "")
+        kind = examined.types.get(column, "")
         if is_nested(kind) or kind == "binary":
             message = f"column {column} is {kind}, which cannot be a key, order or partition"
             yield Reason("drift", message, column, final=True)
@@ -104,12 +104,12 @@ def schema_reasons(
             extent = (str(change.old),) if change.change == "retyped" else ()
             yield Reason("drift", change.describe() + hint, subject, extent=extent)
     if settings.drift.retyped == "hold":
-        yield from _turned_dates(schema, findings)
+        yield from _turned_dates(schema, examined)
 
 
-def _turned_dates(schema: FeedSchema, findings: Findings) -> Iterator[Reason]:
+def _turned_dates(schema: FeedSchema, examined: ExaminedDelivery) -> Iterator[Reason]:
     """One stray `04/13/2024` is enough to turn all the other dates of its file round."""
-    now = {c.name: c.day_first for c in findings.reading.columns if c.day_first is not None}
+    now = {c.name: c.day_first for c in examined.reading.columns if c.day_first is not None}
     for column in schema.agreed if now else ():
         if column.day_first not in (None, now.get(column.name, column.day_first)):
             before, after = ("day", "month") if column.day_first else ("month", "day")
@@ -122,14 +122,14 @@ def _turned_dates(schema: FeedSchema, findings: Findings) -> Iterator[Reason]:
 
 
 def _doubtful_type(
-    feed: Feed, schema: FeedSchema, name: str, role: str, findings: Findings
+    feed: Feed, schema: FeedSchema, name: str, role: str, examined: ExaminedDelivery
 ) -> Iterator[Reason]:
     """A guessed type must not decide which rows are one, or which is the newer."""
     declared = feed.settings.columns.get(name)
-    column = next((column for column in findings.reading.columns if column.name == name), None)
+    column = next((column for column in examined.reading.columns if column.name == name), None)
     if not column or column.blank or (declared and declared.type) or name in feed.settings.derive:
         return
-    now = findings.reading.read_as[name]
+    now = examined.reading.read_as[name]
     before = next((c.type for c in schema.agreed if c.name == name and not c.blank), None)
     if now == (before or schema.earlier.get(name)):
         return
@@ -141,7 +141,7 @@ def _doubtful_type(
             f"string, and then run `{feed.command('rebuild')}`"
         )
         yield Reason("drift", message, f"type of {name}", final=True)
-    elif findings.reading.layout and findings.reading.layout.format == "parquet":
+    elif examined.reading.layout and examined.reading.layout.format == "parquet":
         return  # the file states its types
     elif role == "order_by" and now == "string" and not column.digits:
         message = f"{name} was read as text, in which 9 is newer than 10. {declare}, or approve"
@@ -160,8 +160,8 @@ def _holds(feed: Feed, change: Change) -> bool:
     return policy == "hold" and not change.harmless
 
 
-def privacy_reasons(feed: Feed, findings: Findings) -> Iterator[Reason]:
-    for column, why in findings.notes.suspects.items():
+def privacy_reasons(feed: Feed, examined: ExaminedDelivery) -> Iterator[Reason]:
+    for column, why in examined.summary.suspects.items():
         yield Reason(
             "personal_data",
             f"column {column} has no mask, and looks personal: {why}. Add "
@@ -170,7 +170,7 @@ def privacy_reasons(feed: Feed, findings: Findings) -> Iterator[Reason]:
             column,
             final=True,
         )
-    for column in missing_masked_columns(feed.settings, findings.reading.read_as):
+    for column in missing_masked_columns(feed.settings, examined.reading.read_as):
         yield Reason(
             "personal_data",
             f"the masked column {column} is missing, so its values may have come under another "
@@ -200,33 +200,33 @@ def rule_reason(rule_text: str, message: str | None = None) -> Reason:
 
 
 def judge_quality(
-    feed: Feed, findings: Findings, evaluation: Evaluation | None, waivers: Waivers
+    feed: Feed, examined: ExaminedDelivery, evaluation: Evaluation | None, waivers: Waivers
 ) -> Quality:
-    settings, notes = feed.settings, findings.notes
+    settings, summary = feed.settings, examined.summary
     quarantines = settings.on_failure == "quarantine"
-    reasons = [Reason("quality", notes.error, final=True)] if notes.error else []
-    layout = findings.reading.layout
-    if layout and layout.header_lines and 0 < notes.totals_row == findings.reading.rows:
+    reasons = [Reason("quality", summary.error, final=True)] if summary.error else []
+    layout = examined.reading.layout
+    if layout and layout.header_lines and 0 < summary.totals_row == examined.reading.rows:
         message = (
             "its last row looks like a row of totals. `source.trailer` leaves such a row out; "
             "if it is data, approve it, or declare the first column's type"
         )
         reasons.append(Reason("quality", message, "totals"))
     causes, mendable = [], []
-    if notes.bad:
+    if summary.bad:
         # With personal data about, a problem's text might quote it.
-        shown = [] if notes.suspects else [_located(*example) for example in notes.examples]
-        more = ["and more"] if shown and notes.bad > len(shown) else []
+        shown = [] if summary.suspects else [_located(*example) for example in summary.examples]
+        more = ["and more"] if shown and summary.bad > len(shown) else []
         detail = f" ({'; '.join(shown + more)})" if shown else ""
-        causes.append(f"{notes.bad:,} bad row{'s' * (notes.bad != 1)}{detail}")
+        causes.append(f"{summary.bad:,} bad row{'s' * (summary.bad != 1)}{detail}")
         if not quarantines:
             message = f"{causes[0]}, which an approval would quarantine and not load"
-            reasons.append(Reason("quality", message, "bad rows", extent=(str(notes.bad),)))
+            reasons.append(Reason("quality", message, "bad rows", extent=(str(summary.bad),)))
     for result in evaluation.results if evaluation else ():
         if result.passed or result.rule.warn_only:
             continue
         # A rule that fails for want of a column is another failure once a rename supplies it.
-        extent = (digest(sorted(findings.reading.read_as)), str(result.failed_rows))
+        extent = (digest(sorted(examined.reading.read_as)), str(result.failed_rows))
         reason = replace(rule_reason(result.rule.text, result.message), extent=extent)
         if not (quarantines and result.row_level):
             reasons.append(reason)
@@ -234,10 +234,10 @@ def judge_quality(
             mendable.append(result)
             causes.append(reason.message)
     refused = evaluation.failing_rows(mendable) if evaluation and mendable else None
-    count = notes.bad
+    count = summary.bad
     if refused is not None:
-        count += refused.height - int(refused[ROW].is_in(notes.measured_bad).sum())
-    judged = findings.reading.rows - notes.filtered
+        count += refused.height - int(refused[ROW].is_in(summary.measured_bad).sum())
+    judged = examined.reading.rows - summary.filtered
     if quarantines and count > settings.quarantine_limit * judged:
         message = (
             f"{count:,} of {judged:,} rows would be quarantined, more than the `quarantine_limit` "

@@ -18,7 +18,7 @@ def key_columns(settings: FeedSettings) -> list[str]:
     columns = {*settings.row_key, *filter(None, [settings.order_by])}
     for name, expression in reversed(settings.derive.items()):
         if name in columns:
-            from lake_assets.quality.row_sql import columns_read
+            from lake_assets.quality.sql.row_sql import columns_read
 
             columns |= columns_read(expression)
     own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}

@@ -11,7 +11,7 @@ from lake_assets.errors import ConfigError, Unreadable
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.privacy.masks import keyed_hash
-from lake_assets.quality.plan import Reference
+from lake_assets.quality.inputs import Reference
 from lake_assets.reading.model import Input, RawFile
 from lake_assets.reading.scan import read_frame
 from lake_assets.schema.names import RESERVED

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lake_assets.config.loading import Feed
-from lake_assets.engines.engine import Findings
+from lake_assets.engines.engine import ExaminedDelivery
 from lake_assets.ledger.entries import CrawledSchema, Delivery, FeedSchema
 from lake_assets.pipeline.validate.breaking_changes import PARTIAL_ROWS, tracked_settings
 from lake_assets.privacy.masks import masked_types
@@ -40,19 +40,19 @@ def schema_after(
     schema: FeedSchema,
     declared: Sequence[Column],
     arrived: Sequence[Column],
-    findings: Findings,
+    examined: ExaminedDelivery,
     as_text: frozenset[str],
 ) -> FeedSchema:
     settings = feed.settings
     # A snapshot may lack `order_by`, but the tables need the column.
     if (order_by := settings.order_by) and order_by not in {*settings.columns, *settings.derive}:
         declared = [*declared, Column(order_by, "string", required=False, blank=True)]
-    kept = [c for c in arrived if c.name in findings.types or c.name in settings.mask]
-    agreed = evolve(schema.agreed, declared, kept, findings.reading.read_as)
+    kept = [c for c in arrived if c.name in examined.types or c.name in settings.mask]
+    agreed = evolve(schema.agreed, declared, kept, examined.reading.read_as)
     before = schema.stored if schema.agreed else {}
     derived = {
         name: "string" if name in as_text else widen(before.get(name, kind), kind)
-        for name, kind in findings.types.items()
+        for name, kind in examined.types.items()
         if name in settings.derive
     }
     stored = before | masked_types({c.name: c.type for c in agreed}, settings.masks) | derived

@@ -6,11 +6,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lake_assets.quality.asking import Ask, Facts, Finder, References, column
-from lake_assets.quality.findings import Finding, Rows, Unmeasurable, measured, share
-from lake_assets.quality.kept import by_delivery
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.measuring.context import (
+    DeliveryStats,
+    Measurer,
+    References,
+    RuleContext,
+    column,
+)
+from lake_assets.quality.measuring.measurement import Measurement, RowSet, measured, ratio
+from lake_assets.quality.measuring.retained_rows import by_delivery
+from lake_assets.quality.measuring.sql_runner import SqlRunner
 from lake_assets.quality.registry import rule_type
-from lake_assets.quality.runner import Runner
 from lake_assets.schema.names import DELIVERY, ROW
 
 _SEVERAL = (1, math.inf)
@@ -22,86 +29,90 @@ def complete_rows(names: Sequence[str]) -> pl.Expr:
 
 @rule_type('IsComplete "id"', kinds=(), where=True, row_operand=True)
 @rule_type('Completeness "email" > 0.9', where=True, analyzer=True, history=True)
-def completeness(ask: Ask) -> Finder:
-    nulls = ask.failing(complete_rows(ask.columns(nulls_only=True)))
+def completeness(ctx: RuleContext) -> Measurer:
+    nulls = ctx.failing(complete_rows(ctx.columns(nulls_only=True)))
 
-    def find(facts: Facts) -> Finding:
-        rows, failing = ask.rows(facts), nulls(facts)
-        value = share(rows - failing.count, rows)
+    def measure(stats: DeliveryStats) -> Measurement:
+        rows, failing = ctx.rows(stats), nulls(stats)
+        value = ratio(rows - failing.count, rows)
         return measured("Completeness", value, failing=failing, scope=rows, wanted="no NULL")
 
-    return find
+    return measure
 
 
 def _some_value(names: Sequence[str]) -> str:
     return " or ".join(f"c{index} is not null" for index in range(len(names)))
 
 
-def repeats(ask: Ask, names: Sequence[str]) -> Callable[[Facts], Rows]:
+def repeats(ctx: RuleContext, names: Sequence[str]) -> Callable[[DeliveryStats], RowSet]:
     """The rows whose values occur more than once, rows of only NULLs apart."""
     if not names:
         raise Unmeasurable("there are no columns")
-    ask.keep(names)
+    ctx.retain(names)
     key = ", ".join(f"c{index}" for index in range(len(names)))
     sql = f"""
         select {DELIVERY}, {ROW} from (
             select {DELIVERY}, {ROW}, count(*) over (partition by {DELIVERY}, {key}) as n
-            from kept where {_some_value(names)}
+            from retained where {_some_value(names)}
         ) where n > 1"""
 
-    def compute(runner: Runner, deliveries: Sequence[int], _: References) -> dict[int, Rows]:
-        kept = ask.kept(names, deliveries, repeats_only=True)
-        return rows_by_delivery(runner.query(sql, {"kept": kept}), deliveries)
+    def compute(runner: SqlRunner, deliveries: Sequence[int], _: References) -> dict[int, RowSet]:
+        retained = ctx.retained_table(names, deliveries, repeats_only=True)
+        return rows_by_delivery(runner.query(sql, {"retained": retained}), deliveries)
 
-    return ask.whole(("repeats", *names), compute)
+    return ctx.over_delivery(("repeats", *names), compute)
 
 
-def rows_by_delivery(frame: pl.DataFrame, deliveries: Sequence[int]) -> dict[int, Rows]:
+def rows_by_delivery(frame: pl.DataFrame, deliveries: Sequence[int]) -> dict[int, RowSet]:
     parts = by_delivery(frame)
-    return {d: Rows.of(parts[d][ROW]) if d in parts else Rows() for d in deliveries}
+    return {d: RowSet.of(parts[d][ROW]) if d in parts else RowSet() for d in deliveries}
 
 
 @rule_type('IsUnique "id"', parameters=_SEVERAL, kinds=(), where=True, row_operand=True)
 @rule_type('Uniqueness "id" > 0.9', parameters=_SEVERAL, where=True, analyzer=True, history=True)
-def uniqueness(ask: Ask) -> Finder:
-    names = ask.columns()
-    repeated = repeats(ask, names)
-    counted = ask.count(pl.any_horizontal(column(name).is_not_null() for name in names))
+def uniqueness(ctx: RuleContext) -> Measurer:
+    names = ctx.columns()
+    repeated = repeats(ctx, names)
+    counted = ctx.count(pl.any_horizontal(column(name).is_not_null() for name in names))
 
-    def find(facts: Facts) -> Finding:
-        rows, failing = counted(facts), repeated(facts)
-        value, scope = share(rows - failing.count, rows), ask.rows(facts)
+    def measure(stats: DeliveryStats) -> Measurement:
+        rows, failing = counted(stats), repeated(stats)
+        value, scope = ratio(rows - failing.count, rows), ctx.rows(stats)
         return measured("Uniqueness", value, failing=failing, scope=scope, wanted="no repeat")
 
-    return find
+    return measure
 
 
 @rule_type('IsPrimaryKey "id"', parameters=_SEVERAL, kinds=(), where=True, row_operand=True)
-def is_primary_key(ask: Ask) -> Finder:
-    unique, incomplete = uniqueness(ask), ask.failing(complete_rows(ask.columns()))
+def is_primary_key(ctx: RuleContext) -> Measurer:
+    unique, incomplete = uniqueness(ctx), ctx.failing(complete_rows(ctx.columns()))
 
-    def find(facts: Facts) -> Finding:
-        finding, nulls = unique(facts), incomplete(facts)
-        if nulls.count and finding.failing:
-            found = f"{nulls.count:,} with NULL and {finding.failing.count:,} repeated"
-            finding.problem = f"wanted no NULL and no repeat, found {found}"
-            finding.failing = Rows.in_any([finding.failing, nulls])
-        return finding
+    def measure(stats: DeliveryStats) -> Measurement:
+        measurement, nulls = unique(stats), incomplete(stats)
+        if nulls.count and measurement.failing:
+            found = f"{nulls.count:,} with NULL and {measurement.failing.count:,} repeated"
+            measurement.problem = f"wanted no NULL and no repeat, found {found}"
+            measurement.failing = RowSet.in_any([measurement.failing, nulls])
+        return measurement
 
-    return find
+    return measure
 
 
 @rule_type('DuplicateRowCount "a" "b" = 0', parameters=(0, math.inf), where=True)
-def duplicate_row_count(ask: Ask) -> Finder:
-    repeated = repeats(ask, ask.columns() if ask.clause.parameters else list(ask.needs.columns))
+def duplicate_row_count(ctx: RuleContext) -> Measurer:
+    repeated = repeats(ctx, ctx.columns() if ctx.clause.parameters else list(ctx.column_types))
 
-    def find(facts: Facts) -> Finding:
-        rows = repeated(facts)
+    def measure(stats: DeliveryStats) -> Measurement:
+        rows = repeated(stats)
         return measured(
-            "DuplicateRowCount", rows.count, failing=rows, scope=ask.rows(facts), mended=0.0
+            "DuplicateRowCount",
+            rows.count,
+            failing=rows,
+            scope=ctx.rows(stats),
+            value_without_failures=0.0,
         )
 
-    return find
+    return measure
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,48 +132,49 @@ class _Frequencies:
         return math.fsum(terms) if rows else None
 
 
-def _frequencies(ask: Ask, name: str) -> Callable[[Facts], _Frequencies]:
-    ask.keep([name])
+def _frequencies(ctx: RuleContext, name: str) -> Callable[[DeliveryStats], _Frequencies]:
+    ctx.retain([name])
     sql = f"""
         select {DELIVERY}, n, count(*) as how_many from (
-            select {DELIVERY}, count(*) as n from kept where c0 is not null group by {DELIVERY}, c0
+            select {DELIVERY}, count(*) as n from retained
+            where c0 is not null group by {DELIVERY}, c0
         ) group by {DELIVERY}, n"""
 
     def compute(
-        runner: Runner, deliveries: Sequence[int], _: References
+        runner: SqlRunner, deliveries: Sequence[int], _: References
     ) -> dict[int, _Frequencies]:
         found = {delivery: _Frequencies({}) for delivery in deliveries}
-        kept = ask.kept([name], deliveries, numbered=False)
-        for delivery, count, values in runner.query(sql, {"kept": kept}).iter_rows():
+        retained = ctx.retained_table([name], deliveries, numbered=False)
+        for delivery, count, values in runner.query(sql, {"retained": retained}).iter_rows():
             found[delivery].values_by_count[count] = values
         return found
 
-    return ask.whole(("frequencies", name), compute)
+    return ctx.over_delivery(("frequencies", name), compute)
 
 
 @rule_type('UniqueValueRatio "id" > 0.9', where=True, analyzer=True, history=True)
-def unique_value_ratio(ask: Ask) -> Finder:
-    names = ask.columns()
-    frequencies, repeated = _frequencies(ask, *names), repeats(ask, names)
+def unique_value_ratio(ctx: RuleContext) -> Measurer:
+    names = ctx.columns()
+    frequencies, repeated = _frequencies(ctx, *names), repeats(ctx, names)
 
-    def find(facts: Facts) -> Finding:
-        seen = frequencies(facts)
-        value = share(seen.values_by_count.get(1, 0), seen.distinct)
-        return measured("UniqueValueRatio", value, failing=repeated(facts), scope=ask.rows(facts))
+    def measure(stats: DeliveryStats) -> Measurement:
+        seen = frequencies(stats)
+        value = ratio(seen.values_by_count.get(1, 0), seen.distinct)
+        return measured("UniqueValueRatio", value, failing=repeated(stats), scope=ctx.rows(stats))
 
-    return find
+    return measure
 
 
 @rule_type('DistinctValuesCount "state" <= 50', where=True, analyzer=True, history=True)
-def distinct_values_count(ask: Ask) -> Finder:
-    [name] = ask.columns()
-    frequencies, nulls = _frequencies(ask, name), ask.count(column(name).is_null())
-    return lambda facts: measured(
-        "DistinctValuesCount", frequencies(facts).distinct + bool(nulls(facts))
+def distinct_values_count(ctx: RuleContext) -> Measurer:
+    [name] = ctx.columns()
+    frequencies, nulls = _frequencies(ctx, name), ctx.count(column(name).is_null())
+    return lambda stats: measured(
+        "DistinctValuesCount", frequencies(stats).distinct + bool(nulls(stats))
     )
 
 
 @rule_type('Entropy "state" > 1', where=True, analyzer=True, history=True)
-def entropy(ask: Ask) -> Finder:
-    frequencies = _frequencies(ask, *ask.columns())
-    return lambda facts: measured("Entropy", frequencies(facts).entropy)
+def entropy(ctx: RuleContext) -> Measurer:
+    frequencies = _frequencies(ctx, *ctx.columns())
+    return lambda stats: measured("Entropy", frequencies(stats).entropy)

@@ -3,46 +3,47 @@
 import polars as pl
 
 from lake_assets.errors import did_you_mean
-from lake_assets.quality.asking import Ask, Facts, Finder
-from lake_assets.quality.findings import Finding, Unmeasurable, measured, share
-from lake_assets.quality.patterns import found_in, java_pattern
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.java_regex import found_in, java_pattern
+from lake_assets.quality.measuring.context import DeliveryStats, Measurer, RuleContext
+from lake_assets.quality.measuring.measurement import Measurement, measured, ratio
 from lake_assets.quality.registry import rule_type
 
 
 @rule_type("RowCount > 0", parameters=(0, 0), where=True, analyzer=True, history=True)
-def row_count(ask: Ask) -> Finder:
-    rows = ask.total(ask.filter.sum() if ask.clause.where else pl.len())
-    return lambda facts: measured("RowCount", rows(facts))
+def row_count(ctx: RuleContext) -> Measurer:
+    rows = ctx.total(ctx.filter.sum() if ctx.clause.where else pl.len())
+    return lambda stats: measured("RowCount", rows(stats))
 
 
 @rule_type("ColumnCount = 12", parameters=(0, 0), analyzer=True, history=True)
-def column_count(ask: Ask) -> Finder:
-    return lambda facts: measured("ColumnCount", len(ask.needs.columns))
+def column_count(ctx: RuleContext) -> Measurer:
+    return lambda stats: measured("ColumnCount", len(ctx.column_types))
 
 
 @rule_type('ColumnExists "id"', kinds=(), headers=True)
-def column_exists(ask: Ask) -> Finder:
-    [spelling] = ask.clause.parameters
-    name = ask.needs.names.need(spelling)
+def column_exists(ctx: RuleContext) -> Measurer:
+    [spelling] = ctx.clause.parameters
+    name = ctx.requirements.names.need(spelling)
 
-    def find(facts: Facts) -> Finding:
-        if facts.headers and spelling not in (name, *facts.headers):
+    def measure(stats: DeliveryStats) -> Measurement:
+        if stats.headers and spelling not in (name, *stats.headers):
             raise Unmeasurable(
-                f"no column is spelled `{spelling}`.{did_you_mean(name, facts.headers)}"
+                f"no column is spelled `{spelling}`.{did_you_mean(name, stats.headers)}"
             )
-        return Finding(1.0)
+        return Measurement(1.0)
 
-    return find
+    return measure
 
 
 @rule_type('ColumnNamesMatchPattern "^[a-z_]+$"', kinds=(), headers=True)
-def column_names_match_pattern(ask: Ask) -> Finder:
-    pattern = java_pattern(ask.clause.parameters[0], "search")
+def column_names_match_pattern(ctx: RuleContext) -> Measurer:
+    pattern = java_pattern(ctx.clause.parameters[0], "search")
 
-    def find(facts: Facts) -> Finding:
-        names = pl.Series(list(facts.headers or ask.needs.columns), dtype=pl.String)
+    def measure(stats: DeliveryStats) -> Measurement:
+        names = pl.Series(list(stats.headers or ctx.column_types), dtype=pl.String)
         matching = int(found_in(names, pattern).sum())
         wanted = f"every column name to match, and {matching} of {len(names)} do"
-        return measured("ColumnNamesPatternMatchRatio", share(matching, len(names)), wanted=wanted)
+        return measured("ColumnNamesPatternMatchRatio", ratio(matching, len(names)), wanted=wanted)
 
-    return find
+    return measure

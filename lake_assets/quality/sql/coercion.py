@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from lake_assets.quality.findings import Unmeasurable
+from lake_assets.quality.errors import Unmeasurable
 
 Type = exp.DataType.Type
 _FAMILIES: dict[str, Any] = {
@@ -38,6 +38,7 @@ def family(node: Any) -> str | None:
 
 
 def call(name: str, *arguments: Any) -> Any:
+    """Returns a call of a DuckDB function. Arguments that are None are left out."""
     given = [exp.convert(argument) for argument in arguments if argument is not None]
     return exp.Anonymous(this=name, expressions=given)
 
@@ -48,6 +49,7 @@ def call_python(name: str, *arguments: Any) -> Any:
 
 
 def typed(node: Any, kind: Any) -> Any:
+    """Sets a node's type, and returns the node."""
     node.type = exp.DataType.build(kind) if isinstance(kind, str) else kind
     return node
 
@@ -57,7 +59,7 @@ def _try_cast(node: Any, kind: Any) -> Any:
 
 
 def cast(node: Any, kind: Any) -> Any:
-    """A failed cast is NULL, and a fraction cast to a whole number is cut."""
+    """Returns Spark's cast: NULL on failure, and a fraction is cut to a whole number."""
     kind = exp.DataType.build(kind)
     source, target = family(node), _family_of(kind)
     if target == "decimal" and not kind.expressions:
@@ -100,7 +102,7 @@ def as_timestamp(node: Any) -> Any:
 
 
 def comparable(node: Any, other: Any) -> Any:
-    """Text takes the type of what it is compared with."""
+    """Returns `node`, cast to the type of `other` if it is text."""
     if family(node) != "text" or family(other) in ("text", None):
         return node
     if family(other) == "whole":

@@ -36,7 +36,7 @@ def extract(field: str, value: Any) -> Any:
 
 
 def difference(node: Any) -> Any:
-    """Spark counts whole units between two times, not the boundaries that are crossed."""
+    """Counts whole units between two times, as Spark does, and not boundaries crossed."""
     start, end = as_timestamp(node.expression), as_timestamp(node.this)
     return typed(call("date_sub", node.text("unit") or "day", start, end), "bigint")
 

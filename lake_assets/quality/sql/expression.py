@@ -5,17 +5,20 @@ from datetime import datetime
 
 import polars as pl
 
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.sources import Names
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.inputs import NameResolver
 from lake_assets.quality.sql.session import run_query
-from lake_assets.quality.sql.statements import ONE_ROW_AT_A_TIME, PRIMARY, respell_expression
+from lake_assets.quality.sql.statements import ONE_ROW_AT_A_TIME, PRIMARY, resolve_expression
 from lake_assets.schema.dtypes import from_polars, polars_schema, to_polars
 
 _FILLER = "#filler"
 
 
 class RowExpression:
-    """Raises `Unmeasurable` when it cannot run on such columns, or is not of the wanted type."""
+    """A compiled Spark SQL expression that gives one value for each row.
+
+    Raises `Unmeasurable` when it cannot run on such columns, or is not of the wanted type.
+    """
 
     def __init__(
         self,
@@ -25,7 +28,7 @@ class RowExpression:
         now: datetime,
         wanted: str | None = None,
     ) -> None:
-        respelled, self.columns = respell_expression(text, Names(columns, aliases))
+        respelled, self.columns = resolve_expression(text, NameResolver(columns, aliases))
         self._sql, self._now = f"select ({respelled}\n) as value from {PRIMARY}", now
         nothing = pl.DataFrame(schema=polars_schema({name: columns[name] for name in self.columns}))
         answer = self._run(nothing)

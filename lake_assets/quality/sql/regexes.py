@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.patterns import (
-    Engine,
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.java_regex import (
+    RegexEngine,
     Use,
     compiled,
     found_in,
@@ -17,7 +17,7 @@ from lake_assets.quality.patterns import (
     over_distinct,
 )
 from lake_assets.quality.sql.coercion import as_text, call, call_python, typed
-from lake_assets.quality.sql.numerals import formatted
+from lake_assets.quality.sql.number_format import formatted
 
 _REPLACEMENT_PART = re.compile(r"\\(.)|\$(\d)", re.DOTALL)
 
@@ -31,7 +31,7 @@ def _replacement(java: str, group: str) -> str:
 
 def _re2(pattern: Any, use: Use) -> str | None:
     found = java_pattern(pattern.name, use) if pattern.is_string else None
-    return found.text if found and found.engine is Engine.RE2 else None
+    return found.text if found and found.engine is RegexEngine.RE2 else None
 
 
 def _in_python(name: str, node: Any, argument: Any = "") -> Any:

@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 import duckdb
 import polars as pl
 
-from lake_assets.duck import connect
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.limits import Attempt, OverLimit, limited, memory_limit, out_of_memory
+from lake_assets.duckdb_connection import connect
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.limits import LimitedRun, OverLimit, limited, memory_limit, out_of_memory
 from lake_assets.quality.sql.macros import MACROS
 from lake_assets.quality.sql.regexes import PYTHON_FUNCTIONS
-from lake_assets.quality.sql.sizes import fits
+from lake_assets.quality.sql.size_limits import fits
 from lake_assets.quality.sql.translate import TABLE_PREFIX, to_duckdb
 from lake_assets.schema.dtypes import glue_schema
 
@@ -35,7 +35,7 @@ _PYTHON_FUNCTIONS: dict[str, tuple[Any, list[str], str]] = {
     "lake_fits": (fits, ["DOUBLE"], "BOOLEAN"),
 }
 # DuckDB calls Python on its own threads, so a query tells its functions which attempt it is.
-_attempts: WeakValueDictionary[int, Attempt] = WeakValueDictionary()
+_attempts: WeakValueDictionary[int, LimitedRun] = WeakValueDictionary()
 _Shapes = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 
 
@@ -73,7 +73,7 @@ def _add_python_function(name: str) -> None:
 
     def within_limits(*arguments: Any) -> Any:
         *arrays, attempts = arguments
-        attempt = _attempts[attempts[0].as_py()] if len(attempts) else Attempt()
+        attempt = _attempts[attempts[0].as_py()] if len(attempts) else LimitedRun()
         with attempt.current():
             return function(*arrays)
 
@@ -90,7 +90,7 @@ def _translated(sql: str, shapes: _Shapes, now: datetime) -> str:
     return to_duckdb(sql, {table: dict(columns) for table, columns in shapes}, now)
 
 
-def _execute(sql: str, tables: Mapping[str, pl.DataFrame], attempt: Attempt) -> pl.DataFrame:
+def _execute(sql: str, tables: Mapping[str, pl.DataFrame], attempt: LimitedRun) -> pl.DataFrame:
     python_functions = [name for name in _PYTHON_FUNCTIONS if name in sql.lower()]
     with _SETUP:
         for name in python_functions:
@@ -121,14 +121,14 @@ def run_query(
     shapes = tuple((table, tuple(glue_schema(frame).items())) for table, frame in tables.items())
     translated = _translated(sql, shapes, now)
     if not timed:
-        return _answer(translated, tables, Attempt())
+        return _answer(translated, tables, LimitedRun())
     rows = sum(frame.height for frame in tables.values())
     size = sum(int(frame.estimated_size()) for frame in tables.values())
     with limited("the SQL", (sql, now), rows, size) as attempt:
         return _answer(translated, tables, attempt)
 
 
-def _answer(sql: str, tables: Mapping[str, pl.DataFrame], attempt: Attempt) -> pl.DataFrame:
+def _answer(sql: str, tables: Mapping[str, pl.DataFrame], attempt: LimitedRun) -> pl.DataFrame:
     try:
         return _execute(sql, tables, attempt)
     except _FAILURES:

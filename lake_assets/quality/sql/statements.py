@@ -1,4 +1,4 @@
-"""Users' Spark SQL: what it may do, what it reads, and its names respelled as the tables' own."""
+"""Checks users' Spark SQL, finds what it reads, and resolves its names to the tables' own."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.runner import quoted
-from lake_assets.quality.sources import Names, Reference
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.inputs import NameResolver, Reference
+from lake_assets.quality.sql.quoting import quote_name
 from lake_assets.schema.names import normalise
 
 PRIMARY = "primary"
@@ -92,7 +92,7 @@ def _edited(text: str, edits: Mapping[tuple[int, int], str]) -> str:
 
 def _rename(edits: dict[tuple[int, int], str], identifier: exp.Identifier, name: str) -> None:
     if name.lower() != identifier.name.lower():
-        edits[_span(identifier)] = quoted(name)
+        edits[_span(identifier)] = quote_name(name)
 
 
 def _one_statement(text: str) -> str:
@@ -117,12 +117,12 @@ def at_time(text: str, now: datetime) -> str:
     return _edited(text, edits)
 
 
-def calculates(text: str) -> bool:
+def may_overflow(text: str) -> bool:
     """Whether the query has arithmetic in which an integer could overflow."""
     return parse(text).find(exp.Add, exp.Sub, exp.Mul, exp.Sum) is not None
 
 
-def respell_expression(text: str, names: Names) -> tuple[str, list[str]]:
+def resolve_expression(text: str, names: NameResolver) -> tuple[str, list[str]]:
     """A row expression in the table's own names, and the columns that it reads."""
     edits: dict[tuple[int, int], str] = {}
     read = []
@@ -134,6 +134,8 @@ def respell_expression(text: str, names: Names) -> tuple[str, list[str]]:
 
 @dataclass(frozen=True, slots=True)
 class BoundQuery:
+    """A query in the tables' own names, and the reference columns that it reads."""
+
     sql: str
     references: Mapping[str, tuple[str, Sequence[str]]]
     """By its name in the SQL, each reference's alias and the columns that are read."""
@@ -178,7 +180,7 @@ def row_filter(text: str) -> str | None:
     return _edited(text, {(_span(first)[0], _span(second)[0]): "" for first, second in own})[start:]
 
 
-def narrowed(text: str, names: Names) -> str:
+def narrowed(text: str, names: NameResolver) -> str:
     """The query, with `select *` cut down to the columns that decide whether a row is returned.
 
     Rows that agree on those are returned or left out together, so the others need not be held.
@@ -195,18 +197,20 @@ def narrowed(text: str, names: Names) -> str:
     if any(not isinstance(star.parent, exp.Count | exp.Select) for star in stars):
         return text  # as in concat_ws(',', *), where every column decides
     found = (names.find(identifier.name) for _, identifier in column_identifiers(tree))
-    table = quoted(tree.args["from_"].this.alias_or_name)
-    deciding = [f"{table}.{quoted(name)}" for name in dict.fromkeys(found) if name]
+    table = quote_name(tree.args["from_"].this.alias_or_name)
+    deciding = [f"{table}.{quote_name(name)}" for name in dict.fromkeys(found) if name]
     span = _span(*selected.parts) if isinstance(selected, exp.Column) else _span(selected)
     return _edited(text, {span: ", ".join(deciding)}) if deciding else text
 
 
 class UserQuery:
+    """The query of a CustomSql rule, parsed and checked."""
+
     def __init__(self, text: str, columns: Mapping[str, str], aliases: Mapping[str, str]) -> None:
         if not columns:
             raise Unmeasurable("there are no columns")
         self._text, self._tree = text, parse_query(text)
-        self._names = Names(columns, aliases)
+        self._names = NameResolver(columns, aliases)
         self._bound: dict[tuple[Any, ...], BoundQuery] = {}
         self.mentioned = self._read(columns, self._names)
         """The columns of `primary` that it may read."""
@@ -215,11 +219,11 @@ class UserQuery:
 
     @property
     def counts_rows(self) -> bool:
-        """Its answer is a count, which tells no value."""
+        """Whether its answer is a count, which reveals no value."""
         selected = self._tree.expressions if isinstance(self._tree, exp.Select) else []
         return len(selected) == 1 and isinstance(selected[0].unalias(), exp.Count)
 
-    def _read(self, columns: Mapping[str, str], names: Names) -> list[str]:
+    def _read(self, columns: Mapping[str, str], names: NameResolver) -> list[str]:
         tree = self._tree
         stars = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
         if stars or any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
@@ -229,6 +233,7 @@ class UserQuery:
         return [name for name in columns if name in found]
 
     def bound(self, references: Mapping[str, Reference]) -> BoundQuery:
+        """Returns the query with its names resolved against these references."""
         shape = tuple((alias, *reference.columns) for alias, reference in references.items())
         if shape not in self._bound:
             self._bound[shape] = self._bind(references)
@@ -243,7 +248,7 @@ class UserQuery:
             if spelled == PRIMARY:
                 sources[table.alias_or_name.lower()] = self._names
             elif isinstance(table.this, exp.Identifier):
-                aliases = Names([PRIMARY, *references])
+                aliases = NameResolver([PRIMARY, *references])
                 if spelled in own and not aliases.find(spelled):
                     continue
                 alias = aliases.need(spelled, "table")
@@ -251,16 +256,18 @@ class UserQuery:
                     continue
                 name = spelled if len(table.parts) == 1 else normalise(spelled)
                 if name != spelled:
-                    renamed = quoted(name) + ("" if table.alias else f" as {quoted(table.name)}")
+                    renamed = quote_name(name) + (
+                        "" if table.alias else f" as {quote_name(table.name)}"
+                    )
                     edits[_span(table.parts[0], table.parts[-1])] = renamed
                 columns = references[alias].columns
-                sources[table.alias_or_name.lower()] = names = Names(columns)
+                sources[table.alias_or_name.lower()] = names = NameResolver(columns)
                 used[name] = (alias, self._read(columns, names))
         self._respell_columns(sources, edits)
         return BoundQuery(_one_statement(_edited(self._text, edits)), used)
 
     def _respell_columns(
-        self, sources: dict[str, Names], edits: dict[tuple[int, int], str]
+        self, sources: dict[str, NameResolver], edits: dict[tuple[int, int], str]
     ) -> None:
         defined = _defined_identifiers(self._tree)
         made_up = {identifier.name.lower() for identifier in defined}

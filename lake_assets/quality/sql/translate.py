@@ -10,9 +10,8 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.runner import quoted
-from lake_assets.quality.sql import dates, numerals, regexes, sizes
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.sql import dates, number_format, regexes, size_limits
 from lake_assets.quality.sql.coercion import (
     as_date,
     as_number,
@@ -26,6 +25,7 @@ from lake_assets.quality.sql.coercion import (
     typed,
     unify,
 )
+from lake_assets.quality.sql.quoting import quote_name
 from lake_assets.quality.sql.statements import parse_query
 
 TABLE_PREFIX = "#"
@@ -161,7 +161,7 @@ def _anonymous(node: Any) -> Any:
     if name in ("date_part", "datepart"):
         return dates.extract(node.expressions[0].name, node.expressions[1])
     if name == "format_number":
-        return numerals.format_number(*node.expressions)
+        return number_format.format_number(*node.expressions)
     if name == "forall":
         return typed(call("spark_all_true", call("list_transform", *node.expressions)), "boolean")
     hint = "; `md5` and `sha2` are" if name in ("hash", "xxhash64") else ""
@@ -203,10 +203,10 @@ _REWRITES: dict[type, Callable[[Any], Any]] = {
     exp.Like: _like,
     exp.ILike: _like,
     exp.Trim: _trim,
-    exp.Repeat: sizes.repeat,
-    exp.Space: sizes.to_length,
-    exp.Pad: sizes.to_length,
-    exp.GenerateSeries: sizes.sequence,
+    exp.Repeat: size_limits.repeat,
+    exp.Space: size_limits.to_length,
+    exp.Pad: size_limits.to_length,
+    exp.GenerateSeries: size_limits.sequence,
     exp.Substring: _macro("substring", "start", "length"),
     exp.Left: _macro("left", "expression"),
     exp.Right: _macro("right", "expression"),
@@ -274,11 +274,13 @@ def _rewrite(tree: Any) -> None:
 
 
 def to_duckdb(sql: str, tables: Mapping[str, Mapping[str, str]], now: datetime) -> str:
-    """`tables` gives each table's columns and their Glue types."""
+    """Returns the DuckDB query. `tables` gives each table's columns and their Glue types."""
     tree = parse_query(sql).transform(_fix_clock, now, copy=False)
     schema = MappingSchema(
         {
-            quoted(table): {quoted(name): _spark_type(kind) for name, kind in columns.items()}
+            quote_name(table): {
+                quote_name(name): _spark_type(kind) for name, kind in columns.items()
+            }
             for table, columns in tables.items()
         },
         dialect="spark",

@@ -6,6 +6,8 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Alert:
+    """One message about a feed."""
+
     id: str
     """The same when an alert is sent again after a crash."""
     time: str
@@ -22,11 +24,13 @@ class Alert:
 
 
 class Alerts(Protocol):
+    """Somewhere to send alerts."""
+
     def send(self, alert: Alert) -> None:
         """Tries every destination that wants it, then raises `ServiceError` if one failed."""
 
 
-def fitted(text: str, limit: int) -> str:
+def truncate_middle(text: str, limit: int) -> str:
     """At most `limit` bytes of UTF-8. The middle goes, since the end says what to do."""
     data = text.encode(errors="backslashreplace")  # a file's name need not be valid Unicode
     if len(data) > limit:

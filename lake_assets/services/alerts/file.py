@@ -16,6 +16,8 @@ from lake_assets.services.disk import disk_errors
 
 @dataclass(frozen=True)
 class FileAlerts:
+    """`Alerts` that are appended to a local file."""
+
     path: Path
 
     def send(self, alert: Alert) -> None:

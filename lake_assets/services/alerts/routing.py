@@ -14,6 +14,7 @@ _PARTLY_SENT = "#alerts"  # no feed can have this name
 
 
 def wants(settings: AlertSettings, alert: Alert) -> bool:
+    """Whether an alert passes a destination's `events` and `owners` filters."""
     events = {alert.event, *alert.also}
     asked_for = events & set(settings.events) if settings.events else events - {"loaded"}
     owners = {owner.casefold() for owner in alert.owners}
@@ -22,6 +23,8 @@ def wants(settings: AlertSettings, alert: Alert) -> bool:
 
 
 class Route(NamedTuple):
+    """A destination, and the filters that lead to it."""
+
     name: str
     """Stable, and no secret."""
     destination: Alerts
@@ -31,7 +34,10 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Router:
-    """While one destination is down and an alert is tried again, the others get it once."""
+    """Sends each alert to the destinations that want it.
+
+    While one is down and an alert is tried again, the others get it only once.
+    """
 
     routes: Sequence[Route]
     ledger: Ledger

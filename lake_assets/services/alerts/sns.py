@@ -4,9 +4,9 @@ import hashlib
 import re
 
 from lake_assets.errors import ConfigError
-from lake_assets.services.alerts import Alert, fitted
+from lake_assets.services.alerts import Alert, truncate_middle
 from lake_assets.services.aws.clients import Api, Aws
-from lake_assets.services.aws.failures import MISSING, tolerating
+from lake_assets.services.aws.failures import MISSING, suppress_codes
 
 _ARN = re.compile(r"arn:[\w-]+:sns:([a-z0-9-]+):\d{12}:([\w-]+(?:\.fifo)?)")
 _MAX_SUBJECT = 99
@@ -14,6 +14,8 @@ _MAX_MESSAGE_BYTES = 260_000  # of 262,144, which the attributes share
 
 
 class SnsAlerts:
+    """`Alerts` that are published to an SNS topic."""
+
     def __init__(self, aws: Aws, topic_arn: str) -> None:
         self._aws = aws
         self._arn = topic_arn
@@ -25,7 +27,7 @@ class SnsAlerts:
         attributes = {"feed": alert.feed, "event": alert.event}
         request = {
             "Subject": _subject(alert.subject or alert.event),
-            "Message": fitted(alert.message or alert.subject, _MAX_MESSAGE_BYTES),
+            "Message": truncate_middle(alert.message or alert.subject, _MAX_MESSAGE_BYTES),
             "MessageAttributes": {
                 name: {"DataType": "String", "StringValue": value}
                 for name, value in attributes.items()
@@ -42,7 +44,7 @@ class SnsAlerts:
 
     def prepare(self) -> bool:
         """Makes the topic if it is missing, and says whether it did."""
-        with tolerating(*MISSING):
+        with suppress_codes(*MISSING):
             self.check()
             return False
         name = self._arn.rpartition(":")[2]

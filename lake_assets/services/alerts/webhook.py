@@ -11,7 +11,7 @@ from urllib.error import HTTPError
 from pydantic import SecretStr
 
 from lake_assets.errors import ConfigError, ServiceError
-from lake_assets.services.alerts import Alert, fitted
+from lake_assets.services.alerts import Alert, truncate_middle
 
 PAUSES_SECONDS = (0.0, 0.5, 2.0)
 _TIMEOUT_SECONDS = 10
@@ -27,6 +27,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class WebhookAlerts:
+    """`Alerts` that are posted to a URL."""
+
     def __init__(self, url: SecretStr) -> None:
         self._url = url
 
@@ -35,7 +37,7 @@ class WebhookAlerts:
 
     def send(self, alert: Alert) -> None:
         self.check()
-        text = fitted(f"{alert.subject}\n{alert.message}", _MAX_TEXT_BYTES)
+        text = truncate_middle(f"{alert.subject}\n{alert.message}", _MAX_TEXT_BYTES)
         # Escaping stops mentions and links in a file's name; `mrkdwn` stops the rest.
         shown = {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
         body = json.dumps(shown | asdict(alert)).encode()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from lake_assets.errors import ConfigError
-from lake_assets.services.aws.failures import translated
+from lake_assets.services.aws.failures import aws_errors
 
 ClientFactory = Callable[[str], Any]
 _ATTEMPTS = 5
@@ -78,13 +78,13 @@ class Aws:
         """The access key, secret key and token that are valid now."""
         from botocore.exceptions import NoCredentialsError
 
-        with self._lock, translated("sts:GetCallerIdentity", "AWS"):
+        with self._lock, aws_errors("sts:GetCallerIdentity", "AWS"):
             if (found := self.session().get_credentials()) is None:
                 raise NoCredentialsError
             return found.get_frozen_credentials()
 
     def session(self) -> Any:
-        with self._lock, translated("sts:GetCallerIdentity", "AWS"):
+        with self._lock, aws_errors("sts:GetCallerIdentity", "AWS"):
             self._session = self._session or self._new_session()
             return self._session
 
@@ -134,13 +134,13 @@ class Api:
         """`operation` is spelled as in the API: `GetObject`."""
         from botocore import xform_name
 
-        with translated(f"{self._service}:{operation}", resource):
+        with aws_errors(f"{self._service}:{operation}", resource):
             client = self.aws.client(self._service, self._region)
             return getattr(client, xform_name(operation))(**arguments)
 
     def pages(self, operation: str, resource: str, /, **arguments: Any) -> Iterator[Any]:
         from botocore import xform_name
 
-        with translated(f"{self._service}:{operation}", resource):
+        with aws_errors(f"{self._service}:{operation}", resource):
             client = self.aws.client(self._service, self._region)
             yield from client.get_paginator(xform_name(operation)).paginate(**arguments)

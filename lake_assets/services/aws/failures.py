@@ -65,14 +65,14 @@ _PERMISSIONS = {
 
 
 class AwsError(ServiceError):
-    """Carries AWS's code, for callers to whom some refusals are answers."""
+    """A failed request, with AWS's error code for callers that expect some refusals."""
 
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
         self.code = code
 
 
-class tolerating:
+class suppress_codes:
     """Like `contextlib.suppress`, for AWS's error codes."""
 
     def __init__(self, *codes: str) -> None:
@@ -85,8 +85,8 @@ class tolerating:
         return isinstance(error, AwsError) and error.code in self._codes
 
 
-def refusal(operation: str, resource: str, code: str, detail: str = "") -> AwsError:
-    """For an error code, whether it was raised or came inside the answer to a batch."""
+def error_for_code(operation: str, resource: str, code: str, detail: str = "") -> AwsError:
+    """Returns the error, with advice, for a code that was raised or came in a batch's answer."""
     permission = _PERMISSIONS.get(operation, operation)
     # AWS names the action that it missed, which need not be the operation's own.
     if named := re.search(r"not authorized to perform: (\w+:\w+)", detail):
@@ -115,7 +115,8 @@ def refusal(operation: str, resource: str, code: str, detail: str = "") -> AwsEr
 
 
 @contextmanager
-def translated(operation: str, resource: str) -> Iterator[None]:
+def aws_errors(operation: str, resource: str) -> Iterator[None]:
+    """Turns botocore's errors into ours."""
     from botocore.exceptions import BotoCoreError, ClientError
     from urllib3.exceptions import HTTPError
 
@@ -124,7 +125,7 @@ def translated(operation: str, resource: str) -> Iterator[None]:
     except ClientError as error:
         found = error.response.get("Error", {})
         code, detail = found.get("Code") or "no code", found.get("Message") or ""
-        raise refusal(operation, one_line(resource), code, detail) from None
+        raise error_for_code(operation, one_line(resource), code, detail) from None
     except (BotoCoreError, HTTPError) as error:
         raise _unanswered(operation, one_line(resource), error) from None
 

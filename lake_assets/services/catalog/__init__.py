@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 @dataclass(frozen=True)
 class Table:
+    """A catalog entry: where a table's files are, how they are written, and its columns."""
+
     database: str
     name: str
     location: str
@@ -23,7 +25,7 @@ class Table:
     parameters: Mapping[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        """Equal only for equal tables: `==` alone overlooks the order of columns."""
+        """Returns a form to store or compare. `==` on tables overlooks the order of columns."""
         return vars(self) | {
             "columns": [[name, kind] for name, kind in self.columns.items()],
             "partition_keys": list(self.partition_keys),
@@ -38,20 +40,24 @@ class Table:
 
 @dataclass(frozen=True)
 class TableVersion:
+    """A table as it was defined at some time."""
+
     number: int
     created: datetime
     table: Table
 
 
 class Catalog(Protocol):
+    """A registry of tables that keeps each one's earlier versions."""
+
     def current(self, database: str, name: str) -> TableVersion | None:
-        """A table reads back as it was put. Tables that others made can be read too."""
+        """Returns the latest version, as it was put. Tables that others made can be read too."""
 
     def put(self, table: Table) -> None:
         """Makes the table, or a new version of it, unless the current one is the same."""
 
     def versions(self, database: str, name: str) -> list[TableVersion]:
-        """Oldest first; empty for an unknown table."""
+        """Returns the versions, oldest first; none for an unknown table."""
 
     def prune(self, database: str, name: str, keep: int) -> int:
         """Deletes all but the last `keep` versions, and says how many went."""

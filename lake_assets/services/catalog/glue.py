@@ -5,9 +5,14 @@ from typing import Any
 
 from lake_assets.services.aws.batches import attempts, chunks
 from lake_assets.services.aws.clients import Api, Aws
-from lake_assets.services.aws.failures import refusal, tolerating
+from lake_assets.services.aws.failures import error_for_code, suppress_codes
 from lake_assets.services.catalog import Table, TableVersion
-from lake_assets.services.catalog.glue_form import Form, partition_columns, table_from, table_input
+from lake_assets.services.catalog.glue_tables import (
+    GlueJson,
+    partition_columns,
+    table_from,
+    table_input,
+)
 
 _BATCH = 100
 _PARTITION_DELETE_BATCH = 25
@@ -17,6 +22,8 @@ _RACED = "ConcurrentModificationException"
 
 
 class GlueCatalog:
+    """A `Catalog` in AWS Glue."""
+
     def __init__(self, aws: Aws) -> None:
         self._api = Api(aws, "glue")
 
@@ -33,7 +40,7 @@ class GlueCatalog:
             previous = glue.form()
             if previous and table_from(table.database, previous).to_json() == table.to_json():
                 return
-            with tolerating(_EXISTS, _RACED):
+            with suppress_codes(_EXISTS, _RACED):
                 if previous:
                     glue.update(previous, table_input(table, previous))
                 else:
@@ -71,10 +78,10 @@ class GlueCatalog:
     def prepare(self, database: str) -> bool:
         """Makes the database if it is missing, and says whether it did."""
         name, resource = database.lower(), f"the Glue database {database}"
-        with tolerating(_MISSING):
+        with suppress_codes(_MISSING):
             self._api.call("GetDatabase", resource, Name=name)
             return False
-        with tolerating(_EXISTS):
+        with suppress_codes(_EXISTS):
             self._api.call("CreateDatabase", resource, DatabaseInput={"Name": name})
         return True
 
@@ -85,14 +92,14 @@ class GlueCatalog:
         glue.form()
         self.versions(database, glue.name)
         self.partitions(database, glue.name)
-        with tolerating(_MISSING):
+        with suppress_codes(_MISSING):
             glue.call("UpdateTable", TableInput={"Name": glue.name})
-        with tolerating(_MISSING):
+        with suppress_codes(_MISSING):
             partitions = [{"Values": ["none"]}]
             glue.call("BatchCreatePartition", TableName=glue.name, PartitionInputList=partitions)
 
-    def _create(self, glue: "_GlueTable", form: Form) -> None:
-        with tolerating(_MISSING):
+    def _create(self, glue: "_GlueTable", form: GlueJson) -> None:
+        with suppress_codes(_MISSING):
             glue.call("CreateTable", TableInput=form)
             return
         self.prepare(glue.database)
@@ -113,22 +120,22 @@ class _GlueTable:
     def call(self, operation: str, **arguments: Any) -> Any:
         return self._api.call(operation, str(self), DatabaseName=self.database, **arguments)
 
-    def form(self) -> Form | None:
-        with tolerating(_MISSING):
+    def form(self) -> GlueJson | None:
+        with suppress_codes(_MISSING):
             return self.call("GetTable", Name=self.name)["Table"]
         return None
 
-    def items(self, operation: str, field: str) -> Iterator[Form]:
+    def items(self, operation: str, field: str) -> Iterator[GlueJson]:
         """Nothing for a table that is not there."""
         names = {"DatabaseName": self.database, "TableName": self.name}
-        with tolerating(_MISSING):
+        with suppress_codes(_MISSING):
             for page in self._api.pages(operation, str(self), **names):
                 yield from page.get(field, ())
 
-    def partitions(self) -> Iterator[Form]:
+    def partitions(self) -> Iterator[GlueJson]:
         return self.items("GetPartitions", "Partitions")
 
-    def update(self, previous: Form, form: Form) -> None:
+    def update(self, previous: GlueJson, form: GlueJson) -> None:
         # Partitions go first: after a crash the table still differs, so all is done again.
         old_keys, new_keys = (
             [key["Name"] for key in each.get("PartitionKeys", ())] for each in (previous, form)
@@ -152,11 +159,11 @@ class _GlueTable:
             answer = self.call(operation, TableName=self.name, **{field: batch})
             for failure in answer.get("Errors", ()):
                 if (code := failure["ErrorDetail"]["ErrorCode"]) != harmless:
-                    raise refusal(f"glue:{operation}", str(self), code)
+                    raise error_for_code(f"glue:{operation}", str(self), code)
                 done -= 1
         return done
 
-    def _partition_changes(self, form: Form) -> Iterator[Form]:
+    def _partition_changes(self, form: GlueJson) -> Iterator[GlueJson]:
         for partition in self.partitions():
             storage, columns = partition["StorageDescriptor"], partition_columns(partition, form)
             if columns != storage.get("Columns"):
@@ -168,6 +175,6 @@ class _GlueTable:
                 yield {"PartitionValueList": partition["Values"], "PartitionInput": changed}
 
 
-def _version(database: str, form: Form, version_id: str) -> TableVersion:
+def _version(database: str, form: GlueJson, version_id: str) -> TableVersion:
     created = form.get("UpdateTime") or form["CreateTime"]
     return TableVersion(int(version_id), created, table_from(database, form))

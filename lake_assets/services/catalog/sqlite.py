@@ -19,6 +19,8 @@ _ALL = -1
 
 
 class SqliteCatalog:
+    """A `Catalog` in a SQLite file."""
+
     def __init__(self, path: Path) -> None:
         self._file = SqliteFile(path, _SCHEMA, version=1)
 

@@ -36,7 +36,7 @@ class Ledger(Protocol):
         """Deletes the snapshot and the entries after that one."""
 
     def entries(self, feed: str, after: int = 0) -> Iterator[tuple[int, bytes]]:
-        """Lazily, in order."""
+        """Yields the number and body of each entry after that one, lazily and in order."""
 
     def entry(self, feed: str, number: int) -> bytes: ...
 
@@ -50,6 +50,6 @@ class Ledger(Protocol):
         """Saves a checkpoint only if it is still `old`. An absent one counts as empty."""
 
     def snapshot(self, feed: str) -> bytes | None:
-        """The last one saved, so that a reader need not replay the whole log."""
+        """Returns the last saved state, so that a reader need not replay the whole log."""
 
     def save_snapshot(self, feed: str, body: bytes) -> None: ...

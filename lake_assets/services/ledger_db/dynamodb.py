@@ -19,7 +19,7 @@ from typing import Any
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.services.aws.batches import attempts, chunks
 from lake_assets.services.aws.clients import Api, Aws
-from lake_assets.services.aws.failures import MISSING, AwsError, tolerating, translated
+from lake_assets.services.aws.failures import MISSING, AwsError, aws_errors, suppress_codes
 from lake_assets.services.disk import refuse_later_format
 from lake_assets.services.ledger_db import FORMAT_VERSION
 
@@ -31,6 +31,8 @@ _LAST = "~"  # sorts after every digit and hex letter
 
 
 class DynamoLedger:
+    """A `Ledger` in a DynamoDB table."""
+
     def __init__(self, aws: Aws, table: str) -> None:
         self._api = Api(aws, "dynamodb")
         self._table = table
@@ -95,7 +97,7 @@ class DynamoLedger:
     def swap_checkpoint(self, feed: str, name: str, old: str, new: str) -> bool:
         self.identity()
         absent = "" if old else "attribute_not_exists(pk) OR "
-        with tolerating("ConditionalCheckFailedException"):
+        with suppress_codes("ConditionalCheckFailedException"):
             self._call(
                 "PutItem",
                 Item=_note(feed, name, new),
@@ -129,10 +131,10 @@ class DynamoLedger:
 
     def prepare(self) -> bool:
         """Makes the table if it is missing, and says whether it did."""
-        with tolerating(*MISSING):
+        with suppress_codes(*MISSING):
             self._stamp()
             return False
-        with tolerating("ResourceInUseException"):  # it is still being made
+        with suppress_codes("ResourceInUseException"):  # it is still being made
             self._call(
                 "CreateTable",
                 KeySchema=[{"AttributeName": k, "KeyType": role} for k, role in _KEYS.items()],
@@ -140,7 +142,7 @@ class DynamoLedger:
                 BillingMode="PAY_PER_REQUEST",
                 DeletionProtectionEnabled=True,
             )
-        with translated("dynamodb:DescribeTable", str(self)):
+        with aws_errors("dynamodb:DescribeTable", str(self)):
             waiter = self._api.aws.client("dynamodb").get_waiter("table_exists")
             waiter.wait(TableName=self._table, WaiterConfig={"Delay": 2, "MaxAttempts": 150})
         return True
@@ -164,7 +166,7 @@ class DynamoLedger:
         return self._identity
 
     def _insert(self, item: Item) -> bool:
-        with tolerating("ConditionalCheckFailedException"):
+        with suppress_codes("ConditionalCheckFailedException"):
             self._call(
                 "PutItem",
                 Item=item,

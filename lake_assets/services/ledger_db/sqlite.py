@@ -17,6 +17,8 @@ _PAGE = 64
 
 
 class SqliteLedger:
+    """A `Ledger` in a SQLite file."""
+
     def __init__(self, path: Path) -> None:
         self._file = SqliteFile(path, _SCHEMA, FORMAT_VERSION)
 

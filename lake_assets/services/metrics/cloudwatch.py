@@ -11,6 +11,8 @@ _BATCH = 1000
 
 
 class CloudWatchMetrics:
+    """`Metrics` in one CloudWatch namespace."""
+
     def __init__(self, aws: Aws, namespace: str) -> None:
         self._api = Api(aws, "cloudwatch")
         self._namespace = namespace

@@ -6,6 +6,8 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 
 class StoredFile(NamedTuple):
+    """A file in a listing. `etag` identifies its version."""
+
     name: str
     size: int
     etag: str
@@ -15,9 +17,9 @@ class StoredFile(NamedTuple):
 
 
 class Store(Protocol):
-    """Failures are `ServiceError`; `FileChanged` for a file that is gone or not at `etag`.
+    """Files below a folder or an S3 prefix. It can be pickled and used from several threads.
 
-    A store can be pickled and used from several threads.
+    Failures are `ServiceError`; `FileChanged` for a file that is gone or not at `etag`.
     """
 
     def url(self, name: str = "") -> str:
@@ -43,16 +45,16 @@ class Store(Protocol):
     def read(self, name: str, etag: str | None = None) -> bytes: ...
 
     def write(self, name: str, data: bytes | memoryview | BinaryIO) -> None:
-        """Durable, and seen whole or not at all."""
+        """Writes a file durably. It is seen whole or not at all."""
 
     def create(self, name: str, data: bytes | BinaryIO) -> bool:
         """Writes only if the name is free."""
 
     def copy(self, source: str, target: str) -> None:
-        """Cheap: a hard link where that is possible, or a copy inside S3."""
+        """Copies cheaply: by a hard link where that is possible, or inside S3."""
 
     def delete(self, names: Iterable[str]) -> None:
-        """Missing files are no error."""
+        """Deletes files. Missing ones are no error."""
 
     def delete_version(self, name: str, etag: str) -> bool:
         """Deletes the file only if it is still at `etag`, and is not being written."""

@@ -9,7 +9,7 @@ from urllib.parse import unquote_plus
 
 from lake_assets.errors import ConfigError
 from lake_assets.services.aws.clients import Api, Aws
-from lake_assets.services.aws.failures import MISSING, refusal, tolerating
+from lake_assets.services.aws.failures import MISSING, error_for_code, suppress_codes
 from lake_assets.services.storage.s3 import S3Store
 
 _URL = re.compile(r"https?://(?:sqs\.([a-z0-9-]+)\.amazonaws\.com)?[^/]*/(\d{12})/([\w.-]+)")
@@ -18,7 +18,9 @@ _DRAIN_SECONDS = 15
 _OWN_STATEMENT = "LakeS3Events"
 
 
-class Queue:
+class EventQueue:
+    """An SQS queue that receives S3's notices of new objects."""
+
     def __init__(self, aws: Aws, url: str) -> None:
         if not (parts := _URL.fullmatch(url)):
             raise ConfigError(
@@ -66,7 +68,7 @@ class Queue:
             "Condition": {"ArnEquals": {"aws:SourceArn": buckets}},
         }
         policy = None
-        with tolerating(*MISSING):
+        with suppress_codes(*MISSING):
             policy = self._policy()
         if policy is None:
             attributes = _allowing([own])
@@ -110,7 +112,7 @@ class Queue:
         for failure in self._call("DeleteMessageBatch", Entries=receipts).get("Failed", ()):
             # Any other failure only brings the same hint again.
             if failure["Code"].startswith("AccessDenied"):
-                raise refusal("sqs:DeleteMessageBatch", self.url, failure["Code"])
+                raise error_for_code("sqs:DeleteMessageBatch", self.url, failure["Code"])
 
     def _call(self, operation: str, **arguments: Any) -> Any:
         return self._api.call(operation, self.url, QueueUrl=self.url, **arguments)
@@ -121,7 +123,7 @@ def _allowing(statements: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def created_urls(body: str) -> list[str]:
-    """Nothing for S3's test event, a deletion, or a message that is no S3 event."""
+    """Returns the new objects that a message names; none for any other kind of message."""
     try:
         return [f"s3://{bucket}/{key}" for bucket, key in _created(json.loads(body))]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

@@ -26,6 +26,8 @@ _FOLDER_ATTEMPTS = 100
 
 @dataclass(frozen=True)
 class LocalStore:
+    """A `Store` in a local folder."""
+
     root: str
 
     def url(self, name: str = "") -> str:

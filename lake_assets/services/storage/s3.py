@@ -14,7 +14,13 @@ from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.escaping import one_line
 from lake_assets.services.aws.batches import attempts, chunks
 from lake_assets.services.aws.clients import Api, Aws
-from lake_assets.services.aws.failures import MISSING, AwsError, refusal, tolerating, translated
+from lake_assets.services.aws.failures import (
+    MISSING,
+    AwsError,
+    aws_errors,
+    error_for_code,
+    suppress_codes,
+)
 from lake_assets.services.storage import StoredFile
 
 PART_BYTES = 16 << 20
@@ -27,6 +33,8 @@ _RACED = "ConditionalRequestConflict"
 
 
 class S3Store:
+    """A `Store` below an S3 prefix."""
+
     def __init__(self, aws: Aws, root: str) -> None:
         self._api = Api(aws, "s3")
         self._root = root.rstrip("/")
@@ -39,7 +47,7 @@ class S3Store:
         return None
 
     def delta_options(self) -> dict[str, str]:
-        """delta-rs gets boto3's credentials, since its own chain would not find the same ones."""
+        """Returns boto3's credentials for delta-rs, whose own chain would find others."""
         aws = self._api.aws
         credentials, endpoint = aws.credentials(), aws.endpoint("s3")
         options = {
@@ -56,7 +64,7 @@ class S3Store:
     def _region(self) -> str:
         """boto3 follows a bucket to its own region; delta-rs has to be told."""
         found = None
-        with tolerating("403"):  # a policy may allow listing only below a prefix
+        with suppress_codes("403"):  # a policy may allow listing only below a prefix
             found = self.call_bucket("HeadBucket").get("BucketRegion")
         return found or self._api.aws.region or "us-east-1"
 
@@ -107,7 +115,7 @@ class S3Store:
             stream.seek(0)
             first = stream.read(PART_BYTES)
             try:
-                with tolerating(_RACED):
+                with suppress_codes(_RACED):
                     if len(first) < PART_BYTES:
                         self.call("PutObject", name, Body=first, IfNoneMatch="*", Metadata=mark)
                     else:
@@ -139,7 +147,7 @@ class S3Store:
     def copy(self, source: str, target: str) -> None:
         origin = {"Bucket": self.bucket, "Key": self.prefix + source}
         try:
-            with tolerating("InvalidRequest", "EntityTooLarge"):  # past 5 GB
+            with suppress_codes("InvalidRequest", "EntityTooLarge"):  # past 5 GB
                 self.call("CopyObject", target, CopySource=origin)
                 return
         except FileChanged:
@@ -160,10 +168,10 @@ class S3Store:
             for failure in answer.get("Errors", ()):
                 if failure["Code"] not in _GONE:
                     url = f"s3://{self.bucket}/{failure['Key']}"
-                    raise refusal("s3:DeleteObjects", url, failure["Code"])
+                    raise error_for_code("s3:DeleteObjects", url, failure["Code"])
 
     def delete_version(self, name: str, etag: str) -> bool:
-        with suppress(FileChanged), tolerating(_RACED):
+        with suppress(FileChanged), suppress_codes(_RACED):
             # Deleting a key that is absent can succeed, whatever the condition.
             self.call("HeadObject", name, IfMatch=f'"{etag}"')
             self.call("DeleteObject", name, IfMatch=f'"{etag}"')
@@ -183,7 +191,7 @@ class S3Store:
 
     def prepare(self) -> bool:
         """Makes the bucket if it is missing, and says whether it did."""
-        with tolerating(*MISSING):
+        with suppress_codes(*MISSING):
             self.call_bucket("ListObjectsV2", Prefix=self.prefix, MaxKeys=1)
             return False
         # S3 refuses to be told its first region.
@@ -214,7 +222,7 @@ class S3Store:
         from boto3.s3.transfer import TransferConfig
 
         config = TransferConfig(multipart_threshold=part_bytes, multipart_chunksize=part_bytes)
-        with translated(f"s3:{operation}", self.url(name)):
+        with aws_errors(f"s3:{operation}", self.url(name)):
             yield self._api.aws.client("s3"), config
 
 
@@ -270,7 +278,7 @@ class _Download(io.RawIOBase):
                 self._drop_body()
                 pinned = {"IfMatch": self._etag, "Range": f"bytes={self._position}-"}
                 self._body = self._store.call("GetObject", self._name, **pinned)["Body"]
-            with translated("s3:GetObject", url):
+            with aws_errors("s3:GetObject", url):
                 try:
                     data = self._body.read(count)
                     break
@@ -278,7 +286,7 @@ class _Download(io.RawIOBase):
                     self._drop_body()
         self._body_position = self._position = self._position + len(data)
         if self._position == self._size:
-            with translated("s3:GetObject", url):
+            with aws_errors("s3:GetObject", url):
                 self._body.read(1)  # only reading past the end verifies the checksum
         return data
 

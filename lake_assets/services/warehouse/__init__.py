@@ -10,7 +10,7 @@ from lake_assets.services.ledger_db import Position
 
 @dataclass(frozen=True)
 class TableLoad:
-    """One step of a table, which readers see whole or not at all."""
+    """One change to a warehouse table, which readers see whole or not at all."""
 
     table: str
     columns: Mapping[str, str]
@@ -42,7 +42,7 @@ class TableLoad:
 
 
 class Warehouse(Protocol):
-    """Failures are `ServiceError`, and never quote a row."""
+    """A database that mirrors the Delta tables. Failures are `ServiceError` and quote no row."""
 
     def address(self) -> str | None:
         """Names this warehouse without connecting; None if it is plainly not there yet."""
@@ -57,13 +57,13 @@ class Warehouse(Protocol):
         """Returns the last ledger entry applied to the table; entry 0 if there is no table."""
 
     def load(self, load: TableLoad) -> bool:
-        """False, with nothing changed, if the table is not at `load.after`."""
+        """Applies a load. Returns False, with no change, if the table is not at `load.after`."""
 
     def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:
         """Rows, and distinct keys (rows again, with no key)."""
 
     def checksum(self, table: str, columns: Mapping[str, str]) -> int | None:
-        """Of the rows' values in `columns`, in any order; None if the table lacks one of them."""
+        """Returns a hash of `columns` in any row order; None if the table lacks one."""
 
     def checksum_of_files(self, files: Sequence[Path], columns: Mapping[str, str]) -> int:
         """What `checksum` would be for a table loaded from these files alone."""

@@ -15,7 +15,7 @@ from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, sql_type
 from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import TableLoad
-from lake_assets.services.warehouse.tables import Rows, Tables, not_a_query, verify_rows
+from lake_assets.services.warehouse.session import Rows, WarehouseSession, not_a_query, verify_rows
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -27,6 +27,8 @@ _ONE_THREAD = threading.Lock()
 
 
 class DuckDbWarehouse:
+    """A `Warehouse` in a DuckDB file."""
+
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
         # It outlives a crash between a purging load and the rewrite of the file.
@@ -112,13 +114,13 @@ class DuckDbWarehouse:
                 ) from None
 
     @contextmanager
-    def _open(self, write: bool = False) -> Iterator["_DuckDbTables"]:
+    def _open(self, write: bool = False) -> Iterator["_DuckDbSession"]:
         """Closing rolls back whatever was not committed."""
         import duckdb
 
         try:
             with _ONE_THREAD, self._connect(write) as connection:
-                tables = _DuckDbTables(connection)
+                tables = _DuckDbSession(connection)
                 yield tables
                 if write and self._purge_due.exists():
                     self._rewrite(tables)
@@ -133,16 +135,16 @@ class DuckDbWarehouse:
     def _connect(self, write: bool) -> "DuckDBPyConnection":
         import duckdb
 
-        from lake_assets import duck
+        from lake_assets import duckdb_connection
 
         if write:
             self._path.parent.mkdir(parents=True, exist_ok=True)
         elif not self._path.exists():
-            return duck.connect()
+            return duckdb_connection.connect()
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
             try:
-                return duck.connect(str(self._path), read_only=not write)
+                return duckdb_connection.connect(str(self._path), read_only=not write)
             except (duckdb.IOException, duckdb.ConnectionException) as error:
                 if not re.search("set lock|different configuration", str(error)):
                     raise
@@ -155,7 +157,7 @@ class DuckDbWarehouse:
                     ) from None
             time.sleep(0.05)
 
-    def _rewrite(self, tables: "_DuckDbTables") -> None:
+    def _rewrite(self, tables: "_DuckDbSession") -> None:
         """DuckDB keeps freed blocks as they were, so only a fresh copy is free of old rows."""
         fresh = Path(f"{self._path}.fresh")
         for leftover in (fresh, Path(f"{fresh}.wal")):
@@ -170,7 +172,7 @@ class DuckDbWarehouse:
         self._purge_due.unlink()
 
 
-class _DuckDbTables(Tables):
+class _DuckDbSession(WarehouseSession):
     dialect = "duckdb"
     # In a schema of its own, SHOW TABLES does not list it.
     positions = "_lake.positions"

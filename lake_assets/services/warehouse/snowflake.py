@@ -11,25 +11,27 @@ from lake_assets.errors import ConfigError
 from lake_assets.schema.ddl import sql_type
 from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import TableLoad, snowpipe
-from lake_assets.services.warehouse.snowflake_session import (
-    Connect,
-    Session,
-    failure,
-    identifier,
-    import_connector,
-    open_session,
-    temporary_name,
-)
-from lake_assets.services.warehouse.tables import (
+from lake_assets.services.warehouse.session import (
     Rows,
     TableState,
     mark_in,
     not_a_query,
     verify_rows,
 )
+from lake_assets.services.warehouse.snowflake_session import (
+    Connect,
+    SnowflakeSession,
+    failure,
+    identifier,
+    import_connector,
+    open_session,
+    temporary_name,
+)
 
 
 class SnowflakeWarehouse:
+    """A `Warehouse` in a Snowflake schema."""
+
     def __init__(self, settings: WarehouseSettings, connect: Connect) -> None:
         self._settings = settings
         self._connect = connect
@@ -114,11 +116,11 @@ class SnowflakeWarehouse:
             names = [column.name for column in cursor.description]
             return [name.lower() if name.isupper() else name for name in names], rows
 
-    def _session(self) -> AbstractContextManager[Session]:
+    def _session(self) -> AbstractContextManager[SnowflakeSession]:
         return open_session(self._settings, self._connect)
 
 
-def _create(session: Session, load: TableLoad) -> TableState | None:
+def _create(session: SnowflakeSession, load: TableLoad) -> TableState | None:
     """Of two writers that race to make the table, both go on with the winner's."""
     comment = session.comment_with(session.register(load, 0))
     session.run(
@@ -128,7 +130,7 @@ def _create(session: Session, load: TableLoad) -> TableState | None:
     return session.state(load.table, load.owner)
 
 
-def _copy(session: Session, load: TableLoad, state: TableState, clear: bool) -> bool:
+def _copy(session: SnowflakeSession, load: TableLoad, state: TableState, clear: bool) -> bool:
     """Changes the rows and the position in one transaction."""
     stage, keys = session.upload(load.files), None
     if load.delete_keys and not clear:
@@ -150,7 +152,7 @@ def _copy(session: Session, load: TableLoad, state: TableState, clear: bool) -> 
     return True
 
 
-def _swap(session: Session, load: TableLoad, state: TableState) -> bool:
+def _swap(session: SnowflakeSession, load: TableLoad, state: TableState) -> bool:
     """Snowflake cannot retype a column, nor undo DDL. So one statement replaces the table, and
     its new mark brings the new position with it."""
     table = session.name(load.table)
@@ -171,7 +173,7 @@ def _swap(session: Session, load: TableLoad, state: TableState) -> bool:
 
 
 def _temporary_table(
-    session: Session, columns: Mapping[str, str], files: Sequence[Path]
+    session: SnowflakeSession, columns: Mapping[str, str], files: Sequence[Path]
 ) -> tuple[str, int]:
     """Its name, and how many rows the files gave it."""
     import polars as pl

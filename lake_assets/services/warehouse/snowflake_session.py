@@ -13,7 +13,7 @@ from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import quote, sql_type
 from lake_assets.schema.types import is_nested
-from lake_assets.services.warehouse.tables import Rows, Tables
+from lake_assets.services.warehouse.session import Rows, WarehouseSession
 
 Connect = Callable[[], AbstractContextManager[Any]]
 
@@ -52,7 +52,7 @@ def identifier(name: str) -> str:
 
 
 @contextmanager
-def open_session(settings: WarehouseSettings, connect: Connect) -> Iterator["Session"]:
+def open_session(settings: WarehouseSettings, connect: Connect) -> Iterator["SnowflakeSession"]:
     driver_error = import_connector().Error
     with ExitStack() as stack:
         try:
@@ -70,7 +70,7 @@ def open_session(settings: WarehouseSettings, connect: Connect) -> Iterator["Ses
                 "Check `warehouse.private_key_path` and `private_key_password`"
             ) from None
         try:
-            yield Session(connection)
+            yield SnowflakeSession(connection)
         except BaseException:
             # Dagster's resource leaves a connection open after an error, with its locks.
             with suppress(driver_error):
@@ -78,7 +78,9 @@ def open_session(settings: WarehouseSettings, connect: Connect) -> Iterator["Ses
             raise
 
 
-class Session(Tables):
+class SnowflakeSession(WarehouseSession):
+    """A `WarehouseSession` on a Snowflake connection."""
+
     dialect = "snowflake"
     positions = _POSITIONS
 
@@ -113,14 +115,14 @@ class Session(Tables):
         }
 
     def comparable(self, column: str, kind: str) -> str:
-        """A missing nested value is SQL's NULL or JSON's, by the form of COPY that loaded it."""
+        """Returns SQL to hash a column by. COPY loads a missing nested value as either NULL."""
         if is_nested(kind):
             return f"STRIP_NULL_VALUE({self.name(column)})"
         return super().comparable(column, kind)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """No DDL may run inside: it would commit. Only an explicit COMMIT keeps the work."""
+        """Runs a transaction, which only an explicit COMMIT keeps. DDL inside would commit it."""
         self.run("BEGIN")
         try:
             yield
@@ -167,6 +169,7 @@ def temporary_name() -> str:
 
 
 def failure(statement: str, error: Any) -> ServiceError:
+    """Returns our error for the driver's, whose text may quote data."""
     query = f", query {error.sfqid}" if error.sfqid else ""
     advice = _ADVICE_BY_ERROR_NUMBER.get(error.errno, "Snowflake's query history has the details")
     return ServiceError(f"{statement} failed in Snowflake (error {error.errno}{query}). {advice}")

@@ -9,8 +9,12 @@ import time
 
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.services.warehouse import TableLoad
-from lake_assets.services.warehouse.snowflake_session import PARQUET_BY_NAME, Session, identifier
-from lake_assets.services.warehouse.tables import TableState
+from lake_assets.services.warehouse.session import TableState
+from lake_assets.services.warehouse.snowflake_session import (
+    PARQUET_BY_NAME,
+    SnowflakeSession,
+    identifier,
+)
 
 WAIT_SECONDS = 300.0
 POLL_SECONDS = 5.0
@@ -19,8 +23,10 @@ _HISTORY_HOURS = 14 * 24 - 1
 _FEED_FOLDER = re.compile(r"s3://.+/curated/[^/]+/")
 
 
-def append(session: Session, load: TableLoad, state: TableState, integration: str | None) -> bool:
-    """Safe to repeat: a file that the table's history shows is not handed over again."""
+def append(
+    session: SnowflakeSession, load: TableLoad, state: TableState, integration: str | None
+) -> bool:
+    """Pipes a load's files and waits. Safe to repeat: the table's history shows those done."""
     folder = _FEED_FOLDER.match(load.piped[0])
     if not (folder and integration):
         raise ConfigError(
@@ -52,7 +58,7 @@ def append(session: Session, load: TableLoad, state: TableState, integration: st
 
 
 def refuse_while_unconfirmed(load: TableLoad, state: TableState) -> None:
-    """COPY and a pipe do not know each other's files, so COPY now could load rows twice."""
+    """Raises while a pipe may be loading, since COPY could then load the same rows again."""
     if state.piped > state.position:
         raise ServiceError(
             f"Snowpipe may still be loading files into {load.table}. Keep `via: snowpipe` until "
@@ -60,8 +66,8 @@ def refuse_while_unconfirmed(load: TableLoad, state: TableState) -> None:
         )
 
 
-def drop(session: Session, state: TableState) -> None:
-    """Dropping the pipe also drops whatever it still has queued."""
+def drop(session: SnowflakeSession, state: TableState) -> None:
+    """Drops a table's pipe and stage, with whatever is still queued."""
     if state.piped:
         stage, pipe = _names(state)
         session.run(f"DROP PIPE IF EXISTS {pipe}")
@@ -73,7 +79,7 @@ def _names(state: TableState) -> tuple[str, str]:
     return f"_LAKE_STAGE_{state.mark.upper()}", f"_LAKE_PIPE_{state.mark.upper()}"
 
 
-def _confirmed_rows(session: Session, load: TableLoad, pipe: str, files: list[str]) -> int:
+def _confirmed_rows(session: SnowflakeSession, load: TableLoad, pipe: str, files: list[str]) -> int:
     deadline = time.monotonic() + WAIT_SECONDS
     while True:
         history = _history(session, load, pipe)
@@ -96,7 +102,7 @@ def _confirmed_rows(session: Session, load: TableLoad, pipe: str, files: list[st
         time.sleep(POLL_SECONDS)
 
 
-def _history(session: Session, load: TableLoad, pipe: str) -> dict[str, tuple[str, int]]:
+def _history(session: SnowflakeSession, load: TableLoad, pipe: str) -> dict[str, tuple[str, int]]:
     """Status and rows by file. That a file was loaded outranks any later skip of it."""
     rows = session.run(
         "SELECT file_name, LOWER(status), row_count FROM TABLE(information_schema.copy_history("

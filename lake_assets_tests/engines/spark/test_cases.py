@@ -8,16 +8,15 @@ import polars as pl
 import pytest
 
 from lake_assets.errors import DataError
-from lake_assets.quality.plan import Reference
-from lake_assets.quality.row_sql import RowSql
-from lake_assets.quality.sources import Names
-from lake_assets.quality.sql.statements import respell_expression
+from lake_assets.quality.inputs import NameResolver, Reference
+from lake_assets.quality.sql.row_sql import RowSql
+from lake_assets.quality.sql.statements import resolve_expression
 from lake_assets.schema.dtypes import from_polars
 from lake_assets.schema.names import normalise
 from lake_assets_tests.engines.spark.tasks import measure_blocks
+from lake_assets_tests.quality.sql.test_sql import EXPRESSIONS, QUERIES, ROW, SALES
 from lake_assets_tests.quality.support import NOW, numbered, plan_for, table
 from lake_assets_tests.quality.test_cases import CASES
-from lake_assets_tests.quality.test_sql import EXPRESSIONS, QUERIES, ROW, SALES
 
 pytestmark = pytest.mark.xdist_group("spark")
 VALID = [case for case in CASES if case["expect"] != "invalid"]
@@ -35,16 +34,16 @@ def outcomes(plan, partial, id, case, runner=None):
 
 def test_every_case_has_the_same_verdicts_metrics_and_rows(spark):
     from lake_assets.engines.spark.cluster import Cluster
-    from lake_assets.engines.spark.runner import SparkRunner
+    from lake_assets.engines.spark.sql_runner import SparkSqlRunner
 
     frames = [frame_of(case) for case in VALID]
     plans = [plan_for(case["rules"], frame) for case, frame in zip(VALID, frames, strict=True)]
     jobs = [(plans[id], numbered(frame, id)) for id, frame in enumerate(frames)]
 
     cluster = Cluster(spark)
-    with cluster.holding(measure_blocks, [jobs]) as held:
+    with cluster.run_cached(measure_blocks, [jobs]) as held:
         for id, (case, (plan, block)) in enumerate(zip(VALID, jobs, strict=True)):
-            runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
+            runner = SparkSqlRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
             theirs = outcomes(plan, held.results[0][id], id, case, runner)
             assert ["PASS" if r.passed else "FAIL" for r in theirs] == case["expect"], case["name"]
             for far, near in zip(
@@ -60,14 +59,14 @@ def test_every_case_has_the_same_verdicts_metrics_and_rows(spark):
 )
 def test_blocks_that_each_count_up_can_still_share_a_key(spark, blocks, repeats):
     from lake_assets.engines.spark.cluster import Cluster
-    from lake_assets.engines.spark.runner import SparkRunner
+    from lake_assets.engines.spark.sql_runner import SparkSqlRunner
 
     frame = numbered(pl.DataFrame({"id": [id for block in blocks for id in block]}))
     plan, cluster = plan_for('IsUnique "id"', frame), Cluster(spark)
     starts = accumulate(map(len, blocks), initial=0)
     jobs = [(plan, frame.slice(at, len(block))) for block, at in zip(blocks, starts, strict=False)]
-    with cluster.holding(measure_blocks, [jobs]) as held:
-        runner = SparkRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
+    with cluster.run_cached(measure_blocks, [jobs]) as held:
+        runner = SparkSqlRunner(cluster, held.blocks, plan.no_rows(), NOW, Counter())
         [result] = plan.combine(held.results[0], [1], runner=runner)[1].judge().results
     assert failing(result) == repeats
 
@@ -113,7 +112,7 @@ def test_the_cases_filters_choose_the_same_rows(spark):
         for text in filters:
             with suppress(DataError):  # some cases are about a filter that is wrong
                 chosen = RowSql({"#x": text}, columns).apply(frame)["#x"].to_list()
-                local[respell_expression(text, Names(columns))[0]] = chosen
+                local[resolve_expression(text, NameResolver(columns))[0]] = chosen
         if local:
             assert selected(spark, list(local), frame) == local
             compared += len(local)

@@ -11,12 +11,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lake_assets.config.project import EngineSettings
-from lake_assets.engines.finalize import ValuesDoNotFit
+from lake_assets.engines.blocks.finalize import ValuesDoNotFit
 from lake_assets.engines.spark.engine import SparkEngine
 from lake_assets.errors import FileChanged, RaisedElsewhere, ServiceError, where_raised
 from lake_assets.pipeline.discover import registration
-from lake_assets.quality.findings import Unmeasurable
-from lake_assets.quality.kept import KeptRows
+from lake_assets.quality.errors import Unmeasurable
+from lake_assets.quality.measuring.retained_rows import RetainedRows
 from lake_assets.services import connect
 from lake_assets_tests.engines.spark import tasks
 from lake_assets_tests.quality.support import NOW
@@ -202,11 +202,13 @@ def test_an_executor_that_dies_while_writing_doubles_no_row(box, on_cluster, mon
 
 
 def test_custom_sql_has_the_local_clock_overflow_and_time_limit(spark, monkeypatch):
-    from lake_assets.engines.spark import runner
+    from lake_assets.engines.spark import sql_runner
     from lake_assets.engines.spark.cluster import Cluster
 
     def ask(sql):
-        on_spark = runner.SparkRunner(Cluster(spark), None, KeptRows(rows, rows, {}), NOW, {})
+        on_spark = sql_runner.SparkSqlRunner(
+            Cluster(spark), None, RetainedRows(rows, rows, {}), NOW, {}
+        )
         return on_spark.query(sql, {"primary": rows}, timed=True)
 
     rows = pl.DataFrame({"n": range(2000)})
@@ -215,7 +217,7 @@ def test_custom_sql_has_the_local_clock_overflow_and_time_limit(spark, monkeypat
     with pytest.raises(Unmeasurable, match="overflowed"):
         ask("select max(n * 9000000000000000000) from primary")
     monkeypatch.setenv("LAKE_SQL_SECONDS", "1")
-    monkeypatch.setattr(runner, "_SECONDS_TO_START", 0)
+    monkeypatch.setattr(sql_runner, "_SECONDS_TO_START", 0)
     with pytest.raises(Unmeasurable, match="time limit of 1 s"):
         ask("select max(a.n * b.n * c.n * d.n) from primary a, primary b, primary c, primary d")
     monkeypatch.undo()

@@ -9,11 +9,11 @@ import deltalake
 import polars as pl
 import pytest
 
-from lake_assets import duck
+from lake_assets import duckdb_connection
 from lake_assets.admin.maintain import maintain
 from lake_assets.pipeline.publish import reconcile
 from lake_assets.pipeline.review import decisions
-from lake_assets.services.warehouse import opening
+from lake_assets.services.warehouse import factory
 
 AWKWARD = {
     "v": ["a", "", None, "\\N"],
@@ -39,7 +39,9 @@ def by_hand(box, sql):
     project = box.services().project
     local = project.settings.warehouse.type == "duckdb"
     path = str(box.root / "lake/warehouse.duckdb")
-    with closing(duck.connect(path) if local else opening._connect(project)) as connection:
+    with closing(
+        duckdb_connection.connect(path) if local else factory._connect(project)
+    ) as connection:
         connection.cursor().execute(sql)
 
 

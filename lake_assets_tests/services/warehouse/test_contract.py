@@ -8,9 +8,9 @@ from decimal import Decimal
 
 import pytest
 
-from lake_assets import duck
+from lake_assets import duckdb_connection
 from lake_assets.errors import ConfigError, ServiceError
-from lake_assets.services.warehouse import opening
+from lake_assets.services.warehouse import factory
 
 OWNER = "ledger/orders"
 
@@ -23,7 +23,7 @@ def project(request, project_with):
 
 @pytest.fixture
 def warehouse(project):
-    return opening.open_warehouse(project)
+    return factory.open_warehouse(project)
 
 
 @pytest.fixture
@@ -32,7 +32,9 @@ def by_hand(project, warehouse):
         warehouse.prepare()
         local = project.settings.warehouse.type == "duckdb"
         path = str(project.local_folder / "warehouse.duckdb")
-        with closing(duck.connect(path) if local else opening._connect(project)) as connection:
+        with closing(
+            duckdb_connection.connect(path) if local else factory._connect(project)
+        ) as connection:
             connection.cursor().execute(sql)
 
     return run

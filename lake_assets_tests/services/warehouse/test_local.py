@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lake_assets import duck
+from lake_assets import duckdb_connection
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.services.warehouse import local
-from lake_assets.services.warehouse.opening import open_warehouse
+from lake_assets.services.warehouse.factory import open_warehouse
 
 OWNER = "ledger/orders"
 HOLD_OPEN = """
 import sys
-from lake_assets import duck
-connection = duck.connect(sys.argv[1])
+from lake_assets import duckdb_connection
+connection = duckdb_connection.connect(sys.argv[1])
 print(flush=True)
 sys.stdin.read()
 """
@@ -36,7 +36,7 @@ def test_looking_makes_no_file_and_imports_no_driver(warehouse, path, tmp_path):
     assert not path.parent.exists()
     script = """
 import sys
-from lake_assets.services.warehouse.opening import Project, open_warehouse
+from lake_assets.services.warehouse.factory import Project, open_warehouse
 open_warehouse(Project(sys.argv[1])).address()
 assert not {"duckdb", "snowflake.connector", "polars"} & set(sys.modules)
 """
@@ -81,7 +81,7 @@ def test_purge_leaves_no_old_bytes(warehouse, path, step, monkeypatch, interrupt
     secret = secrets.token_hex(4)  # short, so that it is stored as it is
     warehouse.load(step(0, [(1, secret)]))
     warehouse.load(step(0, [(7, "kept")], table="other"))
-    with duck.connect(str(path)) as connection:
+    with duckdb_connection.connect(str(path)) as connection:
         connection.execute("create view mine as select name from other")
     path.chmod(0o600)
     assert on_disk()

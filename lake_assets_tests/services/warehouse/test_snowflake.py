@@ -12,8 +12,8 @@ from dagster_snowflake import SnowflakeResource
 from snowflake.connector import OperationalError
 
 from lake_assets.errors import ConfigError, ServiceError
-from lake_assets.services.warehouse import opening, snowpipe
-from lake_assets.services.warehouse.opening import (
+from lake_assets.services.warehouse import factory, snowpipe
+from lake_assets.services.warehouse.factory import (
     open_warehouse,
     snowflake_arguments,
     snowflake_grants,
@@ -33,7 +33,7 @@ class Wire:
 
     @contextmanager
     def connect(self):
-        with opening._connect(self.project) as connection:
+        with factory._connect(self.project) as connection:
             cursor = connection.cursor
             connection.cursor = lambda: self._tapped(cursor())
             yield connection

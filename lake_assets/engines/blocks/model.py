@@ -1,0 +1,85 @@
+"""What a `BlockProcessor` takes, and what it returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import polars as pl
+
+from lake_assets.config.feed import FeedSettings
+from lake_assets.engines.data_files import DataFile
+from lake_assets.engines.parquet import ParquetWriter
+from lake_assets.quality.evaluation.plan import BlockStats
+from lake_assets.quality.ruleset import Ruleset
+from lake_assets.reading.model import Expectation
+
+OFFSET = "#offset"
+MAX_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class BlockSpec:
+    """The feed's settings and the batch's details under which blocks are processed."""
+
+    settings: FeedSettings
+    ruleset: Ruleset | None
+    expectation: Expectation
+    writer: ParquetWriter
+    files: Mapping[int, str]
+    loaded_at: Mapping[int, datetime]
+    snapshots: frozenset[int]
+    ignore_added: bool
+    mask_key: bytes | None = field(repr=False)
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """The one clock of every block's rules, on whatever machine."""
+
+
+@dataclass
+class RowSummary:
+    """Counts of a delivery's filtered and bad rows, and what else was seen besides the rules."""
+
+    filtered: int = 0
+    bad: int = 0
+    examples: list[tuple[int, str]] = field(default_factory=list)
+    """The line and problem of the first bad rows."""
+    measured_bad: list[int] = field(default_factory=list)
+    """Bad rows that the rules saw, and so may refuse as well."""
+    suspects: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+    totals_row: int = 0
+    """The last row, if it begins as a row of totals does."""
+    only_deletes: bool = True
+    """Known only of a file with no columns beyond the key."""
+
+    def add(self, later: "RowSummary") -> None:
+        self.filtered += later.filtered
+        self.bad += later.bad
+        self.examples = (self.examples + later.examples)[:MAX_EXAMPLES]
+        self.measured_bad += later.measured_bad
+        self.suspects |= later.suspects
+        self.error = self.error or later.error
+        self.totals_row = later.totals_row
+        self.only_deletes &= later.only_deletes
+
+
+@dataclass(frozen=True)
+class StagedBlock:
+    """A block's masked rows, staged until the verdict."""
+
+    types: Mapping[str, str]
+    good: DataFile | None
+    bad: DataFile | None
+    filtered: DataFile | None
+    """The keys and ranks of rows that `where` left out of a keyed feed."""
+    masks: Mapping[str, str]
+    lines: pl.DataFrame
+    """Each row from which `_line` is `_row` plus another offset."""
+
+
+@dataclass(frozen=True)
+class BlockResult:
+    """A block's summaries by delivery, its rule statistics and its staged files."""
+
+    summaries: dict[int, RowSummary]
+    partial: BlockStats | None = None
+    staged: StagedBlock | None = None

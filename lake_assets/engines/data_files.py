@@ -1,0 +1,56 @@
+"""What the ledger and the Delta log know about one Parquet file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from posixpath import basename
+
+Bounds = dict[str, tuple[int | str, int | str]]
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    """A Parquet file's name and statistics. The fields are stored in the ledger by name."""
+
+    name: str
+    """Relative to the lake's storage."""
+    size: int
+    rows: int
+    deliveries: dict[int, int] = field(default_factory=dict)
+    """Rows, by delivery."""
+    bounds: Bounds = field(default_factory=dict)
+    """Least and greatest value, for the key, `order_by` and `_delivery` where types allow."""
+    unordered: bool = False
+    """Some row has no `order_by`."""
+    entry: int = 0
+    """The ledger entry that first loaded these rows."""
+    partition: dict[str, str | None] = field(default_factory=dict)
+    filtered: bool = False
+    """It holds no data: only the keys and ranks of rows that `where` left out of a keyed feed."""
+
+    def may_overlap(self, bounds: Bounds) -> bool:
+        """Whether some row could lie within `bounds`."""
+        shared = ((self.bounds[column], bounds[column]) for column in bounds.keys() & self.bounds)
+        return all(_meet(own, other) for own, other in shared)
+
+
+def _meet(one: tuple, other: tuple) -> bool:
+    return type(one[0]) is not type(other[0]) or (one[0] <= other[1] and other[0] <= one[1])
+
+
+def entry_number(name: str) -> int:
+    """Returns the ledger entry that a file was written for; 0 if the file is not ours."""
+    number = basename(name).lstrip(".").partition("-")[0]
+    return int(number) if len(number) == 8 and number.isdecimal() else 0
+
+
+def in_groups(files: Sequence[DataFile], rows: int = 500_000) -> list[list[DataFile]]:
+    """Groups consecutive files, up to `rows` rows in each group."""
+    groups: list[list[DataFile]] = []
+    filled = rows
+    for file in files:
+        if filled + file.rows > rows or not groups:
+            groups.append([])
+            filled = 0
+        groups[-1].append(file)
+        filled += file.rows
+    return groups

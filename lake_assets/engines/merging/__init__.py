@@ -1,0 +1,1 @@
+"""Applies new rows to a keyed table. Start at `merge.Merge`."""

@@ -1,0 +1,1 @@
+"""What rule types are written with. Start at `context.RuleContext`."""

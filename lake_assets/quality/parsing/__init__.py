@@ -1,0 +1,1 @@
+"""Parses DQDL text to a `Ruleset`. Start at `parser.parse_ruleset`."""

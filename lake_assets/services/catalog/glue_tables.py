@@ -1,0 +1,167 @@
+"""A `Table` as Glue stores it and Athena reads it, and back."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from lake_assets.errors import ConfigError
+from lake_assets.schema.ddl import create_table, literal
+from lake_assets.schema.types import widen
+from lake_assets.services.catalog import Table
+
+GlueJson = dict[str, Any]
+_AS_PUT = "lake.as_put"
+_DELTA_PROVIDER = "spark.sql.sources.provider"
+_HEADER_LINES = "skip.header.line.count"
+_FORM_PARAMETERS = (_AS_PUT, _DELTA_PROVIDER, _HEADER_LINES, "EXTERNAL", "classification")
+_MAX_DESCRIPTION = 2048
+
+_PLAIN_CSV = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"
+_QUOTED_CSV = "org.apache.hadoop.hive.serde2.OpenCSVSerde"
+_JSON = "org.openx.data.jsonserde.JsonSerDe"
+_PARQUET = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"
+_FORMAT_OF_SERDE = {_PLAIN_CSV: "csv", _QUOTED_CSV: "csv", _JSON: "jsonl", _PARQUET: "parquet"}
+_TEXT_FILES = {
+    "InputFormat": "org.apache.hadoop.mapred.TextInputFormat",
+    "OutputFormat": "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat",
+}
+_PARQUET_FILES = {
+    "InputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
+    "OutputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
+}
+
+
+def table_input(table: Table, previous: GlueJson | None = None) -> GlueJson:
+    """Returns Glue's TableInput. Where Athena needs another value, a parameter keeps ours."""
+    types = _declared_types(table, previous)
+    keys = () if table.format == "delta" else table.partition_keys  # Delta's log has its own
+    form: GlueJson = {
+        "Name": table.name.lower(),
+        "TableType": "EXTERNAL_TABLE",
+        "PartitionKeys": _column_list({key: types[key] for key in keys}),
+        "Parameters": {**table.parameters, "EXTERNAL": "TRUE", **_format_parameters(table)},
+        "StorageDescriptor": {
+            "Columns": _column_list({n: kind for n, kind in types.items() if n not in keys}),
+            "Location": table.location,
+            **_file_format(table),
+        },
+    }
+    if table.description:
+        form["Description"] = table.description[:_MAX_DESCRIPTION]
+    plain = table_from(table.database, form).to_json()
+    if lost := {field: value for field, value in table.to_json().items() if value != plain[field]}:
+        form["Parameters"][_AS_PUT] = json.dumps(lost, separators=(",", ":"))
+    return form
+
+
+def table_from(database: str, form: GlueJson) -> Table:
+    """Reads Glue's table, even one of a crawler, Athena or Spark, which leave out much."""
+    storage, parameters = form.get("StorageDescriptor", {}), form.get("Parameters", {})
+    serde = storage.get("SerdeInfo", {})
+    options = serde.get("Parameters", {})
+    header_lines = parameters.get(_HEADER_LINES, "")
+    table = Table(
+        database=database,
+        name=form["Name"],
+        location=storage.get("Location", ""),
+        format=_format_of(parameters, serde.get("SerializationLibrary", "")),
+        columns=_types_in(form),
+        partition_keys=tuple(key["Name"] for key in form.get("PartitionKeys", ())),
+        delimiter=options.get("field.delim") or options.get("separatorChar"),
+        quoted=serde.get("SerializationLibrary") == _QUOTED_CSV,
+        header_lines=int(header_lines) if header_lines.isdecimal() else 0,
+        description=form.get("Description"),
+        parameters={k: v for k, v in parameters.items() if k not in _FORM_PARAMETERS},
+    )
+    return Table.from_json(table.to_json() | json.loads(parameters.get(_AS_PUT, "{}")))
+
+
+def partition_columns(partition: GlueJson, table: GlueJson) -> list[GlueJson]:
+    """The columns that let Athena go on reading a partition once `table` is current."""
+    storage, columns = partition["StorageDescriptor"], table["StorageDescriptor"]["Columns"]
+    if _FORMAT_OF_SERDE.get(storage.get("SerdeInfo", {}).get("SerializationLibrary")) != "csv":
+        return columns
+    # CSV is read by position, so a partition keeps its own layout and takes only the types.
+    types = _types_in(table)
+    own = storage.get("Columns", ())
+    return [column | {"Type": types.get(column["Name"], column["Type"])} for column in own]
+
+
+def athena_ddl(table: Table) -> str:
+    """CREATE EXTERNAL TABLE for files that are not Delta, in the form that Glue is given."""
+    if not (serde := _file_format(table).get("SerdeInfo")):
+        raise ConfigError(f"Athena cannot read {table.format} files, so there is no DDL for them.")
+    name, types = f"{table.database}.{table.name}", _declared_types(table, None)
+    stored_as = "STORED AS PARQUET"
+    if table.format != "parquet":
+        stored_as = f"ROW FORMAT SERDE '{serde['SerializationLibrary']}'"
+        if options := serde["Parameters"]:
+            stored_as += f"\nWITH SERDEPROPERTIES ({_properties(options)})"
+        stored_as += "\nSTORED AS TEXTFILE"
+    sql = create_table(name, types, "athena", table.location, table.partition_keys, stored_as)
+    return f"{sql.removesuffix(';')}\nTBLPROPERTIES ({_properties(_format_parameters(table))});"
+
+
+def _properties(values: Mapping[str, str]) -> str:
+    return ", ".join(f"'{key}' = {literal(text, 'athena')}" for key, text in values.items())
+
+
+def _declared_types(table: Table, previous: GlueJson | None) -> dict[str, str]:
+    # Athena refuses a whole table for one empty struct.
+    types = {name: kind.replace("struct<>", "string") for name, kind in table.columns.items()}
+    if table.format == "delta":
+        return types
+    if table.format == "csv" and table.quoted:  # its SerDe fails on an empty number, and on dates
+        return {n: kind if n in table.partition_keys else "string" for n, kind in types.items()}
+    # Earlier raw files are still in the folder, so a type must hold their values too.
+    earlier = _types_in(previous or {})
+    return {name: widen(earlier.get(name, kind), kind) for name, kind in types.items()}
+
+
+def _format_parameters(table: Table) -> dict[str, str]:
+    if table.format == "delta":
+        return {_DELTA_PROVIDER: "delta"}
+    parameters = {"classification": "json" if table.format == "jsonl" else table.format}
+    if table.format == "csv" and table.header_lines:
+        parameters[_HEADER_LINES] = str(table.header_lines)
+    return parameters
+
+
+def _file_format(table: Table) -> GlueJson:
+    def serde(library: str, options: dict[str, str]) -> GlueJson:
+        return {"SerdeInfo": {"SerializationLibrary": library, "Parameters": options}}
+
+    delimiter = table.delimiter or ","
+    match table.format:
+        case "delta":
+            options = {"serialization.format": "1", "path": table.location}
+            return {"SerdeInfo": {"Parameters": options}}
+        case "parquet":
+            return _PARQUET_FILES | serde(_PARQUET, {"serialization.format": "1"})
+        case "jsonl":
+            return _TEXT_FILES | serde(_JSON, {})
+        case "csv" if table.quoted:
+            options = {"separatorChar": delimiter, "quoteChar": '"', "escapeChar": "\\"}
+            return _TEXT_FILES | serde(_QUOTED_CSV, options)
+        case "csv":
+            return _TEXT_FILES | serde(_PLAIN_CSV, {"field.delim": delimiter})
+    return {}  # Athena has no reader for workbooks or JSON arrays
+
+
+def _format_of(parameters: Mapping[str, str], serde: str) -> str:
+    marks = (parameters.get(_DELTA_PROVIDER, ""), parameters.get("table_type", ""))
+    if "delta" in map(str.lower, marks):
+        return "delta"
+    return _FORMAT_OF_SERDE.get(serde) or parameters.get("classification", "unknown")
+
+
+def _types_in(form: GlueJson) -> dict[str, str]:
+    columns = [
+        *form.get("StorageDescriptor", {}).get("Columns", ()),
+        *form.get("PartitionKeys", ()),
+    ]
+    return {column["Name"]: column.get("Type", "string") for column in columns}
+
+
+def _column_list(types: Mapping[str, str]) -> list[GlueJson]:
+    return [{"Name": name, "Type": kind} for name, kind in types.items()]
