@@ -72,7 +72,7 @@ def shorthand_for(key: str) -> Shorthand:
     return Shorthand(lambda value: {key: value} if isinstance(value, str) else value, like=key)
 
 
-class SettingsConflict(ValueError):
+class SettingError(ValueError):
     """Settings that are valid alone but not together, and the key to point at."""
 
     def __init__(self, message: str, *keys: str) -> None:

@@ -10,8 +10,8 @@ from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
     OneOrMany,
+    SettingError,
     Settings,
-    SettingsConflict,
     Shorthand,
     Texts,
     shorthand_for,
@@ -195,35 +195,31 @@ class FeedSettings(Settings):
         names = [name for name, mode in reversed(LOAD_MODES.items()) if mode.keyed]
         keyed = " or ".join(f"`load: {name}`" for name in names)
         if self.mode.keyed and not self.key:
-            raise SettingsConflict(
-                f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load"
-            )
+            raise SettingError(f"`load: {self.load}` needs a `key`, such as `key: [id]`", "load")
         for setting in ("order_by", "history"):
             if getattr(self, setting) and not self.mode.keyed:
-                raise SettingsConflict(f"this needs {keyed}", setting)
+                raise SettingError(f"this needs {keyed}", setting)
         if self.key and not self.mode.keyed and "load" not in self.model_fields_set:
-            raise SettingsConflict(f"a key needs {keyed} to take effect", "key")
+            raise SettingError(f"a key needs {keyed} to take effect", "key")
         if self.source.unchanged and not self.mode.keyed:
-            raise SettingsConflict(f"this needs {keyed}", "source", "unchanged")
+            raise SettingError(f"this needs {keyed}", "source", "unchanged")
         if self.source.unchanged and self.derive:
-            raise SettingsConflict(
+            raise SettingError(
                 "cannot be computed from values that `source.unchanged` omits", "derive"
             )
         if self.source.full_load and not self.mode.has_operations:
-            raise SettingsConflict("this needs `load: cdc`", "source", "full_load")
+            raise SettingError("this needs `load: cdc`", "source", "full_load")
         if self.source.header is False and not self.columns:
-            raise SettingsConflict(
-                "files with no header need `columns`, in order", "source", "header"
-            )
+            raise SettingError("files with no header need `columns`, in order", "source", "header")
         if self.warehouse.via == "snowpipe" and self.mode.ordered:
-            raise SettingsConflict("Snowpipe can only append; use `via: copy`", "warehouse", "via")
+            raise SettingError("Snowpipe can only append; use `via: copy`", "warehouse", "via")
         for column, mask in self.masks.items():
             if column in self.key and mask != "hash":
-                raise SettingsConflict("a key allows only `hash` or `keep`", "mask", column)
+                raise SettingError("a key allows only `hash` or `keep`", "mask", column)
             if column == self.order_by or (column == OP and self.mode.has_operations):
-                raise SettingsConflict(
+                raise SettingError(
                     "this column orders the changes, so it must stay", "mask", column
                 )
             if column in self.partition_by and mask == "drop":
-                raise SettingsConflict("a partition column cannot be dropped", "mask", column)
+                raise SettingError("a partition column cannot be dropped", "mask", column)
         return self

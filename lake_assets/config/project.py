@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from lake_assets.config.base import OneOrMany, Settings, SettingsConflict, Texts, shorthand_for
+from lake_assets.config.base import OneOrMany, SettingError, Settings, Texts, shorthand_for
 from lake_assets.config.cron import is_cron
 
 Event = Literal[
@@ -45,9 +45,9 @@ class TypedSettings(Settings):
         chosen = getattr(self, "type", None)
         for key in keys:
             if chosen == kind and getattr(self, key) is None:
-                raise SettingsConflict(f"`type: {kind}` needs `{key}`")
+                raise SettingError(f"`type: {kind}` needs `{key}`")
             if chosen != kind and key in self.model_fields_set:
-                raise SettingsConflict(f"this needs `type: {kind}`", key)
+                raise SettingError(f"this needs `type: {kind}`", key)
         return self
 
 
@@ -152,7 +152,7 @@ class WarehouseSettings(TypedSettings):
     def _complete(self) -> Self:
         self._needs("snowflake", "account", "user", "database", "schema_name")
         if self.type == "snowflake" and not (self.private_key_path or self.password):
-            raise SettingsConflict("`type: snowflake` needs `private_key_path`")
+            raise SettingError("`type: snowflake` needs `private_key_path`")
         return self
 
 

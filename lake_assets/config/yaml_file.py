@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from lake_assets.config.base import SettingsConflict
+from lake_assets.config.base import SettingError
 from lake_assets.errors import ConfigError, did_you_mean
 from lake_assets.schema.names import normalise
 
@@ -121,7 +121,7 @@ class YamlFile:
             return self.message_at("expected `key: value` settings here", *keys)
         if found["type"] == "tuple_type":
             return self.message_at("expected a list here, such as [a, b]", *keys)
-        if isinstance(cause, SettingsConflict):
+        if isinstance(cause, SettingError):
             keys += cause.keys
         return self.message_at(
             str(cause or found["msg"]).replace("`schema_name`", "`schema`"), *keys
