@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import ConfigError, DataError, Unreadable
 from lake_assets.escaping import one_line
 from lake_assets.quality.parser import parse_ruleset
@@ -18,13 +17,15 @@ from lake_assets.quality.results import Evaluation, RuleResult, glue_result, row
 from lake_assets.quality.rule_types import RULE_TYPES
 from lake_assets.quality.ruleset import Clause, Ruleset
 from lake_assets.quality.sources import local_files
-from lake_assets.reading.convert import convert
-from lake_assets.reading.frames import as_polars
-from lake_assets.reading.header import normalised_names
-from lake_assets.reading.lane import CORES
-from lake_assets.reading.model import Expectation, Input, Layout
-from lake_assets.reading.native import to_lake_types
+from lake_assets.reading.column_names import normalised_names
+from lake_assets.reading.dataframes import as_polars
+from lake_assets.reading.formats import FORMATS
+from lake_assets.reading.inference.convert import convert
+from lake_assets.reading.inference.typed_columns import to_lake_types
+from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.scan import local_input, read_frame, scan
+from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.thread_pool import CORES
 from lake_assets.schema.dtypes import glue_schema, polars_schema
 from lake_assets.schema.names import DELIVERY, PROBLEM, ROW, normalise
 
@@ -34,6 +35,8 @@ _ABOUT_NULLS = ("IsComplete", "Completeness")
 
 @dataclass(frozen=True, repr=False)
 class CheckResult:
+    """The verdict of each rule on one file or table. It is true if the check passed."""
+
     name: str
     rows: int
     ruleset: Ruleset
@@ -245,28 +248,10 @@ class _File:
             )
         self.rows = reading.rows
         if self._judges_headers and reading.layout:
-            written = self._written_names(reading.layout)
+            written = FORMATS[reading.layout.format].written_names(self.path, reading.layout)
             self.headers = written if [*map(normalise, written)] == [*reading.read_as] else ()
         plan = self._plan_for(reading.read_as)
         return plan.combine([block.partial for block in blocks], [_ID], lambda _: references)[_ID]
-
-    def _written_names(self, layout: Layout) -> list[str]:
-        if layout.format == "parquet":
-            return pl.scan_parquet(self.path, glob=False).collect_schema().names()
-        if not (layout.delimiter and layout.header_lines):
-            return []
-        return (
-            pl.scan_csv(
-                self.path,
-                glob=False,
-                separator=layout.delimiter,
-                skip_lines=layout.header_lines - 1,
-                encoding="utf8-lossy",
-                infer_schema=False,
-            )
-            .collect_schema()
-            .names()
-        )
 
     def frame(self) -> pl.DataFrame:
         """A column that a rule names is typed too, unless that is ambiguous."""

@@ -17,7 +17,8 @@ from lake_assets.errors import ConfigError, ServiceError, Unreadable
 from lake_assets.escaping import one_line
 from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
 from lake_assets.privacy.scrub import scrub
-from lake_assets.reading.model import Expectation, Input
+from lake_assets.reading.inputs import Expectation, Input
+from lake_assets.reading.outputs import Layout
 from lake_assets.reading.scan import local_input, scan
 from lake_assets.schema import types
 from lake_assets.schema.columns import Column
@@ -54,7 +55,7 @@ class _Sample:
     columns: tuple[Column, ...]
     good_rows: pl.DataFrame
     rows: int
-    format: str
+    layout: Layout | None
     personal: Mapping[str, str]
     """Column, and why it looks personal."""
     source: Mapping[str, str]
@@ -126,7 +127,7 @@ def _read(path: Path, source: Mapping[str, str]) -> _Sample:
         columns=reading.columns,
         good_rows=rows.filter(pl.col(PROBLEM).is_null()),
         rows=reading.rows,
-        format=reading.layout.format if reading.layout else "",
+        layout=reading.layout,
         personal={name: personal[name] for name in found_types if name in personal},
         source=_spellings(delivery, found_types, rows) | dict(source),
     )
@@ -158,7 +159,7 @@ def _declared_type(column: Column, sample: _Sample) -> str | None:
     name, kind = column.name, column.type
     if column.blank or types.is_nested(kind):
         return None
-    if sample.format == "parquet":
+    if sample.layout and sample.layout.typed:
         return kind
     if kind == "bigint" and (name in sample.personal or _CODE_NAME.fullmatch(name)):
         return "string"  # a later one may start with 0
@@ -253,7 +254,7 @@ def _lines(draft: Draft, sample: _Sample) -> Iterator[str]:
 def _column(column: Column, draft: Draft, sample: _Sample) -> str:
     kind = draft.columns[column.name]
     # JSON often leaves a field out rather than write null.
-    if sample.format.startswith("json") and sample.good_rows[column.name].has_nulls():
+    if sample.layout and sample.layout.omits_nulls and sample.good_rows[column.name].has_nulls():
         return f"{{type: {_yaml(kind)}, required: false}}" if kind else "{required: false}"
     return kind or f" # {'empty in the sample' if column.blank else 'nested'}, so typed as it comes"
 

@@ -2,13 +2,19 @@
 
 import codecs
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, field_validator
 
 from lake_assets.config.base import ColumnNames, Settings, Texts
-from lake_assets.config.reading import ReadSettings, date_format_parts
+from lake_assets.reading.formats import FORMATS
+from lake_assets.reading.settings import ReadSettings, date_format_parts
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 
 
 def _regex(text: str) -> str:
@@ -32,6 +38,9 @@ class Trailer(Settings):
 
 
 class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
+    """`ReadSettings`, validated from a feed file or from options."""
+
+    format: FormatName | None = None
     # A subclass loses what is added here to a field that has a plain default in the dataclass.
     null_values: Texts = ()
     trailer: Trailer | None = None

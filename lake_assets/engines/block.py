@@ -12,7 +12,7 @@ from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
 from lake_assets.privacy.masks import apply_masks, masked_types
 from lake_assets.quality.plan import Plan
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.inputs import Expectation
 from lake_assets.schema.dtypes import TIMESTAMP, to_polars
 from lake_assets.schema.names import (
     DELIVERY,

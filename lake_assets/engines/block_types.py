@@ -11,7 +11,7 @@ from lake_assets.engines.files import DataFile
 from lake_assets.engines.parquet import Writer
 from lake_assets.quality.plan import Partial
 from lake_assets.quality.ruleset import Ruleset
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.inputs import Expectation
 
 OFFSET = "#offset"
 EXAMPLES = 3

@@ -9,7 +9,8 @@ from lake_assets.engines.block import BlockPass
 from lake_assets.engines.block_types import Notes, Outcome, Part, Recipe
 from lake_assets.quality.plan import Measured, Reference
 from lake_assets.quality.runner import Runner
-from lake_assets.reading.model import Input, Reading
+from lake_assets.reading.inputs import Input
+from lake_assets.reading.outputs import Reading
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

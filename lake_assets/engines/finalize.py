@@ -11,7 +11,7 @@ from lake_assets.engines.block_types import OFFSET, Part
 from lake_assets.engines.files import DataFile
 from lake_assets.engines.strays import hide_personal_cells
 from lake_assets.errors import DataError
-from lake_assets.reading.convert import convert
+from lake_assets.reading.inference.convert import convert
 from lake_assets.schema.dtypes import to_polars
 from lake_assets.schema.names import DELIVERY, LINE, REASONS, ROW
 

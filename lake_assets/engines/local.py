@@ -7,9 +7,9 @@ from lake_assets.engines.block import Passes
 from lake_assets.engines.block_types import Recipe
 from lake_assets.engines.engine import Examination, Findings, Item, Result
 from lake_assets.quality.plan import Reference
-from lake_assets.reading.lane import WORKERS
-from lake_assets.reading.model import Input
+from lake_assets.reading.inputs import Input
 from lake_assets.reading.scan import scan
+from lake_assets.reading.thread_pool import WORKERS
 
 
 class LocalEngine:

@@ -1,13 +1,13 @@
 """Rows as a format gives them, before their types are known."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
 import polars as pl
 
-from lake_assets.reading.model import Layout
+from lake_assets.reading.outputs import Layout
 from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
 
 T = TypeVar("T")
@@ -16,6 +16,8 @@ BOOKKEEPING = (DELIVERY, ROW, LINE, PROBLEM, UNCHANGED)
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
+    """Some rows of a file, as its format gives them."""
+
     frame: pl.DataFrame
     """Data columns, as text or in the format's own types, then `_line` and `#problem`."""
     layout: Layout
@@ -36,6 +38,28 @@ class Chunk:
     def size(self) -> int:
         """Short cells take more room than their text, and empty ones some."""
         return max(int(self.frame.estimated_size()), 6 * self.frame.height * self.frame.width)
+
+
+@dataclass(frozen=True, slots=True)
+class UnparsedLines:
+    """All the rows of a text file. Many small files are parsed quicker as one text."""
+
+    data: bytes
+    layout: Layout
+    shape: Hashable
+    """Files of one shape are parsed alike."""
+    parse: Callable[[bytes], pl.DataFrame]
+    """Returns a `Chunk.frame`, numbering the lines on from the header's."""
+    can_be_joined: bool = True
+    """False if its last record would run on into the next file, as after an open quote."""
+    trailer: pl.DataFrame | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def chunk(self) -> Chunk:
+        return Chunk(self.parse(self.data), self.layout, trailer=self.trailer)
 
 
 def draining(first: list[T], rest: Iterable[T]) -> Iterator[T]:

@@ -41,7 +41,7 @@ def check_columns(count: int) -> None:
 
 
 def check_cells(rows: int, columns: int) -> None:
-    """A few bytes can describe a vast table of nothing."""
+    """Refuses too many cells. A few bytes can describe a vast table of nothing."""
     if rows * columns > MAX_BLOCK_CELLS:
         raise Unreadable(
             f"{rows:,} rows of {columns:,} columns, nearly all of them missing, pass the limit of "

@@ -7,14 +7,15 @@ from typing import TypeVar
 
 import polars as pl
 
-from lake_assets.config.reading import ReadSettings
 from lake_assets.errors import Unreadable
-from lake_assets.reading.formats import Formats
-from lake_assets.reading.lane import WORKERS, Lane
-from lake_assets.reading.large import read_large
-from lake_assets.reading.model import BlockWork, Expectation, Input, RawFile, Scan
-from lake_assets.reading.plan import Rules
-from lake_assets.reading.small import SmallInputs
+from lake_assets.reading.blocks.large_input import read_large
+from lake_assets.reading.blocks.small_inputs import SmallInputs
+from lake_assets.reading.file_reader import FileReader
+from lake_assets.reading.inference.type_choice import InferenceContext
+from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.outputs import BlockWork, Scan
+from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.thread_pool import WORKERS, BoundedPool
 from lake_assets.schema.dtypes import polars_schema
 from lake_assets.schema.names import PROBLEM
 
@@ -29,23 +30,24 @@ def scan(
     needed: Callable[[str], bool] | None = None,
     workers: int = WORKERS,
 ) -> Scan[T]:
-    """Every readable input ends in exactly one group.
+    """Returns what each input holds, and the results of the work on its blocks.
 
-    `prepare` is called for each group, and again when a later block proves a guessed type wrong.
-    Columns that are not `needed` count as text, and are left as the format gives them.
+    Every readable input ends in exactly one group. `prepare` returns a group's work, and is called
+    again when a later block proves a guessed type wrong. Columns that are not `needed` count as
+    text, and are left as the format gives them.
     """
 
-    def rules_for(source: Input) -> Rules:
-        return Rules(expectation, source.settings, needed)
+    def context_for(source: Input) -> InferenceContext:
+        return InferenceContext(expectation, source.settings, needed)
 
-    formats, readings, groups = Formats(expectation), {}, []
-    with ThreadPoolExecutor(workers, "lake-block") as pool:
-        lane = Lane(pool, workers)
-        small = SmallInputs(formats, rules_for, prepare, lane)
+    reader, readings, groups = FileReader(expectation), {}, []
+    with ThreadPoolExecutor(workers, "lake-block") as threads:
+        pool = BoundedPool(threads, workers)
+        small = SmallInputs(reader, context_for, prepare, pool)
         for source in inputs:
             if not small.take(source):
                 readings[source.id], group = read_large(
-                    source, formats, rules_for(source), prepare, lane
+                    source, reader, context_for(source), prepare, pool
                 )
                 groups += [group] if group else []
         groups += small.finish()
@@ -54,6 +56,7 @@ def scan(
 
 
 def local_input(path: str | Path, settings: ReadSettings | None = None, id: int = 1) -> Input:
+    """Returns the input for one file on this machine."""
     path = Path(path)
     file = RawFile(path.name, path.stat().st_size, lambda: path.open("rb"))
     return Input(id, (file,), settings or ReadSettings())

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from lake_assets.cli import main
 from lake_assets.config.loading import Project
 from lake_assets.quality.plan import Plan
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.inputs import Expectation
 from lake_assets.reading.scan import local_input, scan
 from lake_assets.schema.names import PROBLEM
 

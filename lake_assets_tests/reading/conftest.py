@@ -1,7 +1,7 @@
 import pytest
 
 from lake_assets.reading import limits
-from lake_assets.reading.small import SmallInputs
+from lake_assets.reading.blocks.small_inputs import SmallInputs
 
 
 @pytest.fixture

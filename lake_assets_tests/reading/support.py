@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from lake_assets.config.read_options import ReadOptions
-from lake_assets.reading.model import Expectation, Input, RawFile, Reading
+from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.outputs import Reading
 from lake_assets.reading.scan import scan
 
 

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from lake_assets.reading import limits
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.inputs import Expectation
 from lake_assets.reading.scan import scan
+from lake_assets_tests.reading.formats.test_formats import workbook
 from lake_assets_tests.reading.support import read, refusal, source
-from lake_assets_tests.reading.test_formats import workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
 
@@ -81,10 +81,10 @@ def test_a_sheet_reads_alike_in_runs_of_rows(seed, monkeypatch):
     whole = read(data)
     monkeypatch.setattr(limits, "SHEET_RUN_BYTES", chance.randrange(600, 1500))
     monkeypatch.setattr(limits, "BLOCK_BYTES", 500)
-    in_runs = read(data)
+    in_task_groups = read(data)
     assert len(whole.rows) == 29
-    assert (in_runs.types, in_runs.rows) == (whole.types, whole.rows)
-    assert in_runs["_line"] == whole["_line"]
+    assert (in_task_groups.types, in_task_groups.rows) == (whole.types, whole.rows)
+    assert in_task_groups["_line"] == whole["_line"]
 
 
 def test_a_damaged_workbook_is_read_or_refused():

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from lake_assets.errors import ServiceError, Unreadable
-from lake_assets.reading.folders import partition_values
-from lake_assets.reading.model import Expectation, RawFile
-from lake_assets.reading.plan import Rules
+from lake_assets.reading.inference.type_choice import InferenceContext
+from lake_assets.reading.inputs import Expectation, RawFile
+from lake_assets.reading.partition_folders import partition_values
 from lake_assets.reading.scan import local_input, read_frame, scan
+from lake_assets_tests.reading.formats.test_formats import parquet
 from lake_assets_tests.reading.support import raw, read, read_all, source
-from lake_assets_tests.reading.test_formats import parquet
 
 
 def heights(read_as):
@@ -124,5 +124,5 @@ def test_read_frame(tmp_path):
 
 
 def test_typing_rules_can_travel_to_another_process():
-    rules = Rules(Expectation(declared={"a": "int"}), source("", decimal=",").settings)
-    assert pickle.loads(pickle.dumps(rules)) == rules
+    context = InferenceContext(Expectation(declared={"a": "int"}), source("", decimal=",").settings)
+    assert pickle.loads(pickle.dumps(context)) == context

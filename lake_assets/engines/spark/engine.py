@@ -15,11 +15,12 @@ from lake_assets.engines.spark.session import Connect, session_for
 from lake_assets.errors import ConfigError
 from lake_assets.quality.kept import KeptRows
 from lake_assets.quality.plan import Reference
-from lake_assets.reading.cutting import in_runs, shares_of
-from lake_assets.reading.evidence import Profile
-from lake_assets.reading.model import Input, Scan
+from lake_assets.reading.inference.column_stats import Profile
+from lake_assets.reading.inputs import Input
+from lake_assets.reading.outputs import Scan
 from lake_assets.reading.scan import scan
-from lake_assets.reading.shared import Share, SharedInput, counted
+from lake_assets.reading.splitting.split_input import Split, SplitInput, count_splits
+from lake_assets.reading.splitting.split_points import in_task_groups, splits_of
 
 if TYPE_CHECKING:
     from lake_assets.engines.spark.cluster import Cluster, Keeping
@@ -43,13 +44,15 @@ class SparkEngine:
         self, inputs: Sequence[Input], recipe: Recipe, references: Mapping[str, Reference]
     ) -> Examination:
         run = _Run(self._cluster(), recipe, references)
-        shares = shares_of(inputs, recipe.expectation, self._task_bytes, self.map)
-        if whole := [source for source in inputs if len(shares[source.id]) < 2]:
-            run.read_whole(list(in_runs(whole, lambda source: source.files, self._task_bytes)))
-        cut = [(source, shares[source.id]) for source in inputs if len(shares[source.id]) > 1]
-        waiting = counted(cut, recipe.expectation, self.map)
+        splits = splits_of(inputs, recipe.expectation, self._task_bytes, self.map)
+        if whole := [source for source in inputs if len(splits[source.id]) < 2]:
+            run.read_whole(
+                list(in_task_groups(whole, lambda source: source.files, self._task_bytes))
+            )
+        cut = [(source, splits[source.id]) for source in inputs if len(splits[source.id]) > 1]
+        waiting = count_splits(cut, recipe.expectation, self.map)
         while waiting:
-            waiting = run.read_shared(waiting)
+            waiting = run.read_splits(waiting)
         return run.exam
 
     def _cluster(self) -> "Cluster":
@@ -83,27 +86,31 @@ class _Run:
             for work, (ids, outcomes) in alike.items():
                 self._collect(ids, work, outcomes, held.blocks)
 
-    def read_shared(self, inputs: Mapping[int, SharedInput]) -> dict[int, SharedInput]:
+    def read_splits(self, inputs: Mapping[int, SplitInput]) -> dict[int, SplitInput]:
         """Returns those that must be read again, under wider types."""
-        readings = {id: shared.reading(self._cluster.map) for id, shared in inputs.items()}
+        readings = {
+            id: split_input.reading(self._cluster.map) for id, split_input in inputs.items()
+        }
         self.exam.findings |= {id: Findings(reading) for id, reading in readings.items()}
-        readable = {id: shared for id, shared in inputs.items() if not readings[id].unreadable}
+        readable = {
+            id: split_input for id, split_input in inputs.items() if not readings[id].unreadable
+        }
         jobs = [
-            (share, shared.profile, readings[id].read_as)
-            for id, shared in readable.items()
-            for share in shared.shares
+            (split, split_input.profile, readings[id].read_as)
+            for id, split_input in readable.items()
+            for split in split_input.splits
         ]
         if not jobs:
             return {}
         again = {}
-        with self._cluster.holding(partial(_read_share, self._recipe), jobs) as held:
+        with self._cluster.holding(partial(_read_split, self._recipe), jobs) as held:
             attempts = iter(held.results)
-            for id, shared in readable.items():
-                outcomes = shared.results([next(attempts) for _ in shared.shares])
+            for id, split_input in readable.items():
+                outcomes = split_input.results([next(attempts) for _ in split_input.splits])
                 if outcomes is None:
-                    again[id] = shared
+                    again[id] = split_input
                 else:
-                    self.exam.findings[id] = Findings(shared.reading(self._cluster.map))
+                    self.exam.findings[id] = Findings(split_input.reading(self._cluster.map))
                     self._collect([id], self._passes(readings[id].read_as), outcomes, held.blocks)
         return again
 
@@ -125,11 +132,11 @@ def _read_bundle(recipe: Recipe, inputs: Sequence[Input]) -> "Keeping[Scan[Outco
     return replace(found, groups=groups), _kept(outcomes)
 
 
-def _read_share(
-    recipe: Recipe, job: tuple[Share, Profile, Mapping[str, str]]
+def _read_split(
+    recipe: Recipe, job: tuple[Split, Profile, Mapping[str, str]]
 ) -> "Keeping[tuple[Profile, list[Outcome] | None]]":
-    share, profile, read_as = job
-    profile, outcomes = share.attempt(profile, BlockPass(recipe, read_as))
+    split, profile, read_as = job
+    profile, outcomes = split.try_types(profile, BlockPass(recipe, read_as))
     if outcomes is None:
         return (profile, None), ()
     return (profile, list(map(_lightened, outcomes))), _kept(outcomes)

@@ -27,11 +27,12 @@ from lake_assets.pipeline.discover.originals import (
     is_there,
     sha256_of,
 )
+from lake_assets.reading.formats import FORMATS
 from lake_assets.services.storage import Store, StoredFile
 
 GRACE_SECONDS = 3600
 """How long a file that may yet grow stays in the source, after it was last written."""
-_TEXT = (".csv", ".tsv", ".psv", ".txt", ".dat", ".jsonl", ".ndjson")
+_TEXT = tuple(suffix for each in FORMATS.values() if each.line_based for suffix in each.suffixes)
 
 
 def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:

@@ -26,7 +26,7 @@ from lake_assets.pipeline.discover.originals import (
     sha256_of,
 )
 from lake_assets.pipeline.discover.resumed_files import extended_by, without_stubs
-from lake_assets.reading.cutting import in_runs
+from lake_assets.reading.splitting.split_points import in_task_groups
 
 FILES_PER_ENTRY = 5000
 BYTES_PER_TASK = 64 << 20
@@ -69,7 +69,7 @@ def hash_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Hashed]
     originals = [
         (source_of(ctx, arrival.in_full_load_dir), arrival.stored_files) for arrival in arrivals
     ]
-    tasks = list(in_runs(originals, lambda original: original[1], BYTES_PER_TASK))
+    tasks = list(in_task_groups(originals, lambda original: original[1], BYTES_PER_TASK))
     # A few small files are not worth starting a cluster for.
     run = ctx.engine.map if sum(arrival.size for arrival in arrivals) > BYTES_PER_TASK else map
     hashes = [sha for some in run(_hash_all, tasks) for sha in some]

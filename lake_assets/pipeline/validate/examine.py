@@ -19,8 +19,9 @@ from lake_assets.pipeline.discover.originals import Original, in_parallel, is_un
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.plan import FileFacts
-from lake_assets.reading.folders import partition_values
-from lake_assets.reading.model import Expectation, Input, RawFile, Reading
+from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.outputs import Reading
+from lake_assets.reading.partition_folders import partition_values
 from lake_assets.schema.columns import Column
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import is_nested

@@ -12,7 +12,8 @@ from lake_assets.engines.engine import Findings
 from lake_assets.ledger.entries import Delivery, FeedSchema, Reason, digest
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.results import Evaluation
-from lake_assets.reading import stray_quotes
+from lake_assets.reading.formats import defaults_of
+from lake_assets.reading.text import stray_quotes
 from lake_assets.schema.drift import Change, suggest_renames
 from lake_assets.schema.names import OP, ROW
 from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
@@ -85,7 +86,7 @@ def schema_reasons(
     needs_op = (
         settings.mode.has_operations
         and not delivery.is_full_load
-        and settings.source.format != "dms"
+        and not defaults_of(settings.source).has_operations
     )
     if needs_op and OP not in present:
         yield Reason(
@@ -141,7 +142,7 @@ def _doubtful_type(
             f"string, and then run `{feed.command('rebuild')}`"
         )
         yield Reason("drift", message, f"type of {name}", final=True)
-    elif findings.reading.layout and findings.reading.layout.format == "parquet":
+    elif findings.reading.layout and findings.reading.layout.typed:
         return  # the file states its types
     elif role == "order_by" and now == "string" and not column.digits:
         message = f"{name} was read as text, in which 9 is newer than 10. {declare}, or approve"

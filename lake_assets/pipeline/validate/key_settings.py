@@ -3,8 +3,9 @@
 import json
 
 from lake_assets.config.feed import FeedSettings
-from lake_assets.config.reading import date_format_parts
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.reading.formats import defaults_of
+from lake_assets.reading.settings import date_format_parts
 from lake_assets.schema.columns import Column
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import INTEGER_DIGITS, is_numeric
@@ -38,7 +39,7 @@ def key_settings(settings: FeedSettings) -> dict[str, str]:
         "source.encoding": source.encoding,
         "source.null_values": json.dumps(sorted(source.null_values), ensure_ascii=False),
     }
-    has_header = source.format != "dms" if source.header is None else source.header
+    has_header = defaults_of(source).has_header(source)
     fields = [name for name in settings.columns if name not in settings.derive and name != OP]
     for name in key_columns(settings):
         declared = settings.columns.get(name)

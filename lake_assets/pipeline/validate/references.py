@@ -5,15 +5,15 @@ from functools import partial
 
 import polars as pl
 
-from lake_assets.config.reading import ReadSettings
 from lake_assets.engines import parquet
 from lake_assets.errors import ConfigError, Unreadable
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.privacy.masks import keyed_hash
 from lake_assets.quality.plan import Reference
-from lake_assets.reading.model import Input, RawFile
+from lake_assets.reading.inputs import Input, RawFile
 from lake_assets.reading.scan import read_frame
+from lake_assets.reading.settings import ReadSettings
 from lake_assets.schema.names import RESERVED
 
 

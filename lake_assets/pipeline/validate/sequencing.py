@@ -8,7 +8,7 @@ from lake_assets.config.feed import FeedSettings
 from lake_assets.ledger.entries import Delivery, Reason
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.discover.listing import identity_of, versions_of
-from lake_assets.reading.folders import partition_values
+from lake_assets.reading.partition_folders import partition_values
 
 
 def queue(settings: FeedSettings, state: State) -> list[Delivery]:

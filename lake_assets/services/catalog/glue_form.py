@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lake_assets.errors import ConfigError
+from lake_assets.reading.file_format import Serde
+from lake_assets.reading.formats import FORMATS
 from lake_assets.schema.ddl import create_table, literal
 from lake_assets.schema.types import widen
 from lake_assets.services.catalog import Table
@@ -16,19 +18,7 @@ _HEADER_LINES = "skip.header.line.count"
 _FORM_PARAMETERS = (_AS_PUT, _DELTA_PROVIDER, _HEADER_LINES, "EXTERNAL", "classification")
 _MAX_DESCRIPTION = 2048
 
-_PLAIN_CSV = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"
-_QUOTED_CSV = "org.apache.hadoop.hive.serde2.OpenCSVSerde"
-_JSON = "org.openx.data.jsonserde.JsonSerDe"
-_PARQUET = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"
-_FORMAT_OF_SERDE = {_PLAIN_CSV: "csv", _QUOTED_CSV: "csv", _JSON: "jsonl", _PARQUET: "parquet"}
-_TEXT_FILES = {
-    "InputFormat": "org.apache.hadoop.mapred.TextInputFormat",
-    "OutputFormat": "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat",
-}
-_PARQUET_FILES = {
-    "InputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
-    "OutputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
-}
+_SERDES = {serde.library: (name, serde) for name, each in FORMATS.items() for serde in each.serdes}
 
 
 def table_input(table: Table, previous: Form | None = None) -> Form:
@@ -58,7 +48,7 @@ def table_from(database: str, form: Form) -> Table:
     """Also reads the tables of crawlers, Athena and Spark, which leave out much."""
     storage, parameters = form.get("StorageDescriptor", {}), form.get("Parameters", {})
     serde = storage.get("SerdeInfo", {})
-    options = serde.get("Parameters", {})
+    options, known = serde.get("Parameters", {}), _serde_in(storage)
     header_lines = parameters.get(_HEADER_LINES, "")
     table = Table(
         database=database,
@@ -68,7 +58,7 @@ def table_from(database: str, form: Form) -> Table:
         columns=_types_in(form),
         partition_keys=tuple(key["Name"] for key in form.get("PartitionKeys", ())),
         delimiter=options.get("field.delim") or options.get("separatorChar"),
-        quoted=serde.get("SerializationLibrary") == _QUOTED_CSV,
+        quoted=bool(known and known.quoted),
         header_lines=int(header_lines) if header_lines.isdecimal() else 0,
         description=form.get("Description"),
         parameters={k: v for k, v in parameters.items() if k not in _FORM_PARAMETERS},
@@ -79,7 +69,7 @@ def table_from(database: str, form: Form) -> Table:
 def partition_columns(partition: Form, table: Form) -> list[Form]:
     """The columns that let Athena go on reading a partition once `table` is current."""
     storage, columns = partition["StorageDescriptor"], table["StorageDescriptor"]["Columns"]
-    if _FORMAT_OF_SERDE.get(storage.get("SerdeInfo", {}).get("SerializationLibrary")) != "csv":
+    if not ((serde := _serde_in(storage)) and serde.delimiter_option):
         return columns
     # CSV is read by position, so a partition keeps its own layout and takes only the types.
     types = _types_in(table)
@@ -89,15 +79,14 @@ def partition_columns(partition: Form, table: Form) -> list[Form]:
 
 def athena_ddl(table: Table) -> str:
     """CREATE EXTERNAL TABLE for files that are not Delta, in the form that Glue is given."""
-    if not (serde := _file_format(table).get("SerdeInfo")):
+    if not (serde := _serde_for(table)):
         raise ConfigError(f"Athena cannot read {table.format} files, so there is no DDL for them.")
     name, types = f"{table.database}.{table.name}", _declared_types(table, None)
-    stored_as = "STORED AS PARQUET"
-    if table.format != "parquet":
-        stored_as = f"ROW FORMAT SERDE '{serde['SerializationLibrary']}'"
-        if options := serde["Parameters"]:
-            stored_as += f"\nWITH SERDEPROPERTIES ({_properties(options)})"
-        stored_as += "\nSTORED AS TEXTFILE"
+    stored_as = f"STORED AS {serde.stored_as}"
+    if serde.stored_as == "TEXTFILE":
+        options = _serde_options(serde, table)
+        properties = f"WITH SERDEPROPERTIES ({_properties(options)})\n" if options else ""
+        stored_as = f"ROW FORMAT SERDE '{serde.library}'\n{properties}{stored_as}"
     sql = create_table(name, types, "athena", table.location, table.partition_keys, stored_as)
     return f"{sql.removesuffix(';')}\nTBLPROPERTIES ({_properties(_format_parameters(table))});"
 
@@ -111,7 +100,7 @@ def _declared_types(table: Table, previous: Form | None) -> dict[str, str]:
     types = {name: kind.replace("struct<>", "string") for name, kind in table.columns.items()}
     if table.format == "delta":
         return types
-    if table.format == "csv" and table.quoted:  # its SerDe fails on an empty number, and on dates
+    if (serde := _serde_for(table)) and serde.quoted:  # it fails on an empty number, and on dates
         return {n: kind if n in table.partition_keys else "string" for n, kind in types.items()}
     # Earlier raw files are still in the folder, so a type must hold their values too.
     earlier = _types_in(previous or {})
@@ -121,38 +110,47 @@ def _declared_types(table: Table, previous: Form | None) -> dict[str, str]:
 def _format_parameters(table: Table) -> dict[str, str]:
     if table.format == "delta":
         return {_DELTA_PROVIDER: "delta"}
-    parameters = {"classification": "json" if table.format == "jsonl" else table.format}
-    if table.format == "csv" and table.header_lines:
+    serde = _serde_for(table)
+    parameters = {"classification": serde.classification if serde else table.format}
+    if serde and serde.delimiter_option and table.header_lines:
         parameters[_HEADER_LINES] = str(table.header_lines)
     return parameters
 
 
 def _file_format(table: Table) -> Form:
-    def serde(library: str, options: dict[str, str]) -> Form:
-        return {"SerdeInfo": {"SerializationLibrary": library, "Parameters": options}}
+    if table.format == "delta":
+        return {"SerdeInfo": {"Parameters": {"serialization.format": "1", "path": table.location}}}
+    if not (serde := _serde_for(table)):
+        return {}
+    info = {"SerializationLibrary": serde.library, "Parameters": _serde_options(serde, table)}
+    return {
+        "InputFormat": serde.input_format,
+        "OutputFormat": serde.output_format,
+        "SerdeInfo": info,
+    }
 
-    delimiter = table.delimiter or ","
-    match table.format:
-        case "delta":
-            options = {"serialization.format": "1", "path": table.location}
-            return {"SerdeInfo": {"Parameters": options}}
-        case "parquet":
-            return _PARQUET_FILES | serde(_PARQUET, {"serialization.format": "1"})
-        case "jsonl":
-            return _TEXT_FILES | serde(_JSON, {})
-        case "csv" if table.quoted:
-            options = {"separatorChar": delimiter, "quoteChar": '"', "escapeChar": "\\"}
-            return _TEXT_FILES | serde(_QUOTED_CSV, options)
-        case "csv":
-            return _TEXT_FILES | serde(_PLAIN_CSV, {"field.delim": delimiter})
-    return {}  # Athena has no reader for workbooks or JSON arrays
+
+def _serde_for(table: Table) -> Serde | None:
+    """None if Athena has no reader for the format, as for workbooks and JSON arrays."""
+    serdes = FORMATS[table.format].serdes if table.format in FORMATS else ()
+    return max(serdes, key=lambda serde: serde.quoted == table.quoted, default=None)
+
+
+def _serde_in(storage: Form) -> Serde | None:
+    library = storage.get("SerdeInfo", {}).get("SerializationLibrary")
+    return _SERDES[library][1] if library in _SERDES else None
+
+
+def _serde_options(serde: Serde, table: Table) -> dict[str, str]:
+    delimiter = {serde.delimiter_option: table.delimiter or ","} if serde.delimiter_option else {}
+    return {**delimiter, **serde.options}
 
 
 def _format_of(parameters: Mapping[str, str], serde: str) -> str:
     marks = (parameters.get(_DELTA_PROVIDER, ""), parameters.get("table_type", ""))
     if "delta" in map(str.lower, marks):
         return "delta"
-    return _FORMAT_OF_SERDE.get(serde) or parameters.get("classification", "unknown")
+    return _SERDES[serde][0] if serde in _SERDES else parameters.get("classification", "unknown")
 
 
 def _types_in(form: Form) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Turns the chunks of small and large inputs into typed blocks, and runs the caller's work."""

@@ -1,0 +1,1 @@
+"""Reading JSON, for the formats json and jsonl."""

@@ -1,0 +1,117 @@
+"""A worksheet's XML: cut into runs of rows, and measured before any cell is read.
+
+The reader makes room for every cell up to the farthest, and aborts the process if it cannot. The
+size that a sheet states may be absent or false, so only the cells' own addresses count.
+"""
+
+import re
+import string
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import polars as pl
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits
+
+_START = re.compile(rb"<((?:[\w.-]+:)?)sheetData\s*>")
+_PIECE_END = re.compile(rb"</(?:[\w.-]+:)?(?:row|si)>")
+_PREFIX = r"(?:[^\s<>:]+:)?"
+_VALUE = r"""\s*=\s*(?:"[^"]*"|'[^']*')"""
+_ROW = rf"<{_PREFIX}row(?:\s*[^\s=<>]+{_VALUE})*\s*/?>"
+_FILLED_CELL = rf"""r\s*=\s*["'][A-Za-z]+[0-9]+["'](?:\s*[^\s=<>]+{_VALUE})*\s*>[^<]*<[^/]"""
+_CELL_WITHOUT_ADDRESS = rf"<{_PREFIX}c(?:\s+(?:[^r\s=<>]|[^\s=<>]{{2,}}){_VALUE})*\s*/?>"
+_SHARED_STRING = rf"(?s)<{_PREFIX}si\s*(?:/>|>.*?</{_PREFIX}si\s*>)"
+_SHARED_CELL = r"""(?s)t\s*=\s*["']s["'].*?v>\s*[0-9]+"""
+
+
+class SheetExtent(NamedTuple):
+    """Bounds of a run of rows, counted from 1."""
+
+    first_row: int
+    last_row: int
+    last_filled_row: int
+    last_column: int
+    filled_cells: int
+
+
+def runs_of_rows(sheet: IO[bytes], size: int) -> Iterator[tuple[bytes, bytes]]:
+    """Each run of about `size` bytes, after the XML that opens a sheet. The two are a whole one."""
+    data = sheet.read(size)
+    if len(data) < size:
+        yield b"", data
+        return
+    if not (start := _START.search(data)):
+        raise Unreadable(f"a sheet has no rows in its first {size >> 20} MB, which is the limit")
+    opening, data = data[: start.end()], data[start.end() :]
+    row_end, end = (b"</%s%s>" % (start[1], tag) for tag in (b"row", b"sheetData"))
+    while end not in data and (more := sheet.read(size)):
+        rows, found, data = data.rpartition(row_end)
+        if found:
+            yield opening, b"".join((rows, row_end, end))
+        elif len(data) > limits.MAX_RECORD_BYTES:
+            raise Unreadable("a row of the sheet takes more than 64 MB, which is the limit")
+        data += more
+    yield opening, data
+
+
+def extent_of(xml: pl.Series, rows_above: int) -> SheetExtent:
+    """Returns a run's bounds. A row or cell with no address follows the one before it."""
+    stated = _found(xml, _ROW).str.extract(r"""\sr\s*=\s*["']([0-9]+)""")
+    rows = pl.concat([pl.Series([float(rows_above)]), stated.cast(pl.Float64)])
+    place = pl.int_range(len(rows), eager=True)
+    rows = ((rows - place).forward_fill() + place)[1:]
+    quoted = _found(xml, _FILLED_CELL).str.replace_all("'", '"', literal=True)
+    addresses = quoted.str.split_exact('"', 1).struct[1]
+    filled_rows = addresses.str.strip_chars_start(string.ascii_letters).cast(pl.Float64)
+    letters = addresses.str.strip_chars_end(string.digits).unique().str.to_uppercase()
+    last_column = max(map(_column_number, letters), default=0)
+    filled = len(addresses)
+    if xml.str.contains(_CELL_WITHOUT_ADDRESS).any():
+        by_row = xml.str.replace_all(_ROW, "\0").str.split("\0").explode()
+        counts = by_row.str.count_matches(_CELL_WITHOUT_ADDRESS)
+        empty = _found(xml, r"""r\s*=\s*["'][A-Za-z]+""").unique().str.extract("([A-Za-z]+)$")
+        last_column = max(map(_column_number, empty.str.to_uppercase()), default=0)
+        last_column += _greatest(counts)
+        filled_rows, filled = pl.concat([filled_rows, rows]), filled + int(counts.sum())
+    rows = pl.concat([rows, filled_rows])
+    first_row = -_greatest(-rows) if len(rows) else rows_above + 1
+    last_row = max(rows_above, _greatest(rows))
+    return SheetExtent(first_row, last_row, _greatest(filled_rows), last_column, filled)
+
+
+def shared_lengths(shared_strings: bytes) -> pl.Series:
+    """The size of each text in a workbook's table of them."""
+    return _found(as_series(shared_strings), _SHARED_STRING).str.len_bytes().cast(pl.Int64)
+
+
+def shared_bytes(xml: pl.Series, lengths: pl.Series) -> int:
+    """The size of the shared texts, once each cell has a copy of its own."""
+    digits = _found(xml, _SHARED_CELL).str.extract("([0-9]+)$").cast(pl.Int64, strict=False)
+    return int(lengths.gather(digits.filter(digits < len(lengths))).sum())
+
+
+def as_series(xml: bytes) -> pl.Series:
+    """The XML in pieces that end with a row or a shared text."""
+    pieces, start = [], 0
+    while end := _PIECE_END.search(xml, start + limits.SLOW_PIECE_BYTES):
+        pieces.append(xml[start : end.end()].decode(errors="replace"))
+        start = end.end()
+    return pl.Series([*pieces, xml[start:].decode(errors="replace")])
+
+
+def _found(xml: pl.Series, pattern: str) -> pl.Series:
+    # A piece at a time, since a search reserves sixteen times the size of its text.
+    pieces = (xml.slice(at, 1).str.extract_all(pattern).explode() for at in range(len(xml)))
+    return pl.concat(pieces).drop_nulls()
+
+
+def _greatest(numbers: pl.Series) -> int:
+    return int(numbers.cast(pl.Float64).clip(-(2**40), 2**40).top_k(1).sum())
+
+
+def _column_number(letters: str) -> int:
+    number = 0
+    for letter in letters[:8]:
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number

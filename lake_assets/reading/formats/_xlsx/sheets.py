@@ -1,0 +1,238 @@
+"""The sheets of a workbook as columns, read a run of rows at a time.
+
+The reader holds a whole sheet at some 80 bytes a cell. So it is handed small workbooks, each with
+one run of one sheet's rows.
+"""
+
+import io
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+from xml.etree import ElementTree
+
+import polars as pl
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits
+from lake_assets.reading.formats._xlsx import sheet_xml
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader, ExcelSheet
+
+_BOOK, _LINKS, _SHARED = "workbook.xml", "workbook.xml.rels", "sharedstrings.xml"
+_COMMON_PARTS = (_BOOK, _LINKS, _SHARED, "styles.xml", ".rels", "[content_types].xml")
+_ERRORS = {
+    "(NA)": "#N/A",
+    "(Div0)": "#DIV/0!",
+    "(Name)": "#NAME?",
+    "(Null)": "#NULL!",
+    "(Num)": "#NUM!",
+    "(Ref)": "#REF!",
+    "(Value)": "#VALUE!",
+}
+Run = tuple[int, dict[int, Any]]
+"""The index of a first row, and the Arrow columns from there on, by their index in the sheet."""
+
+
+@dataclass(frozen=True)
+class SheetCells:
+    """A sheet's cells as text. They wait as Arrow strings, which take half the room of Polars'."""
+
+    columns: Sequence[Any]
+    height: int
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def __iter__(self) -> Iterator[pl.Series]:
+        return (pl.Series(str(at), column) for at, column in enumerate(self.columns))
+
+    def part(self, rows: range, columns: slice = slice(None)) -> "SheetCells":
+        return SheetCells(
+            [each[rows.start : rows.stop] for each in self.columns[columns]], len(rows)
+        )
+
+    def rows(self) -> list[list[str]]:
+        return [[cell or "" for cell in row] for row in pl.DataFrame(list(self)).iter_rows()]
+
+    def any_in_row(self, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        found = pl.repeat(False, self.height, eager=True)
+        for column in self:
+            found |= test(column).fill_null(False)
+        return found
+
+
+class Workbook:
+    """An open xlsx file. Raises KeyError or ParseError for an archive that is no workbook."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
+        paths = {posixpath.basename(path).lower(): path for path in archive.namelist()}
+        common = [paths[name] for name in _COMMON_PARTS if name in paths]
+        limits.check_workbook_text(sum(archive.getinfo(path).file_size for path in common))
+        self._common = {path: archive.read(path) for path in common}
+        shared = self._common.get(paths.get(_SHARED, ""), b"")
+        if shared:  # the reader would reserve room for as many as this says
+            self._common[paths[_SHARED]] = shared.replace(b"uniqueCount", b"statedCount", 1)
+        self._lengths = sheet_xml.shared_lengths(shared)
+        # Each run parses the shared texts again, so many texts call for long runs.
+        self.run_bytes = max(limits.SHEET_RUN_BYTES, len(shared) // 2)
+        self._cells = self._text_bytes = 0
+        links = ElementTree.fromstring(self._common[paths[_LINKS]])
+        targets = {link.get("Id"): link.get("Target", "") for link in links}
+        self.sheets: dict[str, Sheet] = {}
+        for tag in ElementTree.fromstring(self._common[paths[_BOOK]]).iterfind(".//{*}sheet"):
+            link = next((v for key, v in tag.items() if key.endswith("}id")), None)
+            name, is_visible = tag.attrib["name"], tag.get("state", "visible") == "visible"
+            self.sheets[name] = Sheet(self, name, targets.get(link, ""), is_visible)
+
+    def path_of(self, target: str) -> str:
+        ending = "/" + target.lower().lstrip("/")
+        for path in self.archive.namelist():
+            if ("/" + path.lower().replace("\\", "/")).endswith(ending):
+                return path
+        raise KeyError(target)
+
+    def reader_of(self, path: str, xml: bytes) -> "ExcelReader":
+        """A workbook whose only readable sheet is `xml`."""
+        import fastexcel
+
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, data in {**self._common, path: xml}.items():
+                archive.writestr(name, data)
+        return fastexcel.read_excel(buffer.getvalue())
+
+    def count(self, xml: pl.Series, filled_cells: int, cells: int) -> None:
+        """Adds a run to the totals of the sheets read so far, and refuses it past the limits."""
+        self._cells += cells
+        limits.check_workbook_cells(self._cells)
+        if self._lengths.top_k(1).sum() * filled_cells > limits.PIECE_BYTES:
+            self._text_bytes += sheet_xml.shared_bytes(xml, self._lengths)
+            limits.check_workbook_text(self._text_bytes)
+
+
+class Sheet:
+    """One worksheet, whose cells can be read as text or as typed values."""
+
+    def __init__(self, book: Workbook, name: str, target: str, is_visible: bool) -> None:
+        self.name, self.is_visible = name, is_visible
+        self._book, self._target = book, target
+        self._tops = [0]
+        """The rows above each run that has been measured, and above the next."""
+        self._height = self._width = 0
+        self._columns = range(0)
+
+    def texts(self) -> "SheetCells":
+        """Every row from the first, and the columns from the first that holds anything."""
+        runs = []
+        for top, reader in self._readers():
+            loaded = self._load(reader, top, 0, None, "string")
+            runs.append((top, _by_index(loaded, [*map(_packed, _with_errors(loaded))])))
+        used = [index for _, columns in runs for index in columns]
+        self._columns = range(min(used, default=0), max(used, default=-1) + 1)
+        ends = (top + len(cells) for top, columns in runs for cells in columns.values())
+        height = max(ends, default=0)
+        return SheetCells([_column(runs, at, height) for at in self._columns], height)
+
+    def values(self, rows: range, dtype: Literal["float"] | None) -> list[pl.Series]:
+        """Those rows of the columns of `texts`, typed. A column of text comes with no values."""
+        runs = []
+        for (top, reader), bottom in zip(self._readers(), self._tops[1:], strict=True):
+            first, end = max(top, rows.start), min(bottom, rows.stop)
+            if first < end:
+                loaded = self._load(reader, top, first - top, end - first, dtype)
+                columns = [_without_text(cells).to_arrow() for cells in loaded.to_polars()]
+                runs.append((first - rows.start, _by_index(loaded, columns)))
+        return [pl.Series(_column(runs, index, len(rows))) for index in self._columns]
+
+    def _load(
+        self,
+        reader: "ExcelReader",
+        top: int,
+        skipped: int,
+        rows: int | None,
+        dtype: Literal["float", "string"] | None,
+    ) -> "ExcelSheet":
+        # Calling the row above a run its header keeps the reader from making room for those rows.
+        return reader.load_sheet(
+            self.name,
+            header_row=top - 1 if top else None,
+            skip_rows=skipped,
+            n_rows=rows,
+            schema_sample_rows=None,
+            dtypes=dtype,
+        )
+
+    def _readers(self) -> Iterator[tuple[int, "ExcelReader"]]:
+        book, path = self._book, self._book.path_of(self._target)
+        with book.archive.open(path) as stream:
+            for index, (opening, rows) in enumerate(sheet_xml.runs_of_rows(stream, book.run_bytes)):
+                top = self._tops[index]
+                if index + 1 == len(self._tops):
+                    self._tops.append(self._measure(rows, top))
+                # Rows with no number of their own count on from this empty one.
+                anchor = b'<row r="%d"></row>' % top if top else b""
+                yield top, book.reader_of(path, b"".join((opening, anchor, rows)))
+
+    def _measure(self, rows: bytes, top: int) -> int:
+        """The number of the run's last row. Raises Unreadable if the run is too large to read."""
+        xml = sheet_xml.as_series(rows)
+        extent = sheet_xml.extent_of(xml, top)
+        if top and extent.first_row <= top:
+            raise Unreadable(f"the rows of its sheet are out of order, below row {top:,}")
+        limits.check_sheet_run(extent.last_filled_row - top, extent.last_column)
+        before = self._height * self._width
+        self._height = max(self._height, extent.last_filled_row)
+        self._width = max(self._width, extent.last_column)
+        self._book.count(xml, extent.filled_cells, self._height * self._width - before)
+        return extent.last_row
+
+
+def _by_index(loaded: "ExcelSheet", columns: Sequence[Any]) -> dict[int, Any]:
+    indexes = (column.absolute_index for column in loaded.selected_columns)
+    return dict(zip(indexes, columns, strict=True))
+
+
+def _with_errors(loaded: "ExcelSheet") -> list[pl.Series]:
+    """Error cells, which would else pass for empty ones, are spelled as Excel shows them."""
+    batch, faults = loaded.to_arrow_with_errors()
+    columns = pl.DataFrame(batch).get_columns()
+    errors: dict[tuple[int, str], list[int]] = {}
+    for fault in faults.errors if faults else ():
+        row, column = fault.offset_position
+        spelling = next((text for key, text in _ERRORS.items() if key in fault.detail), "#ERROR!")
+        errors.setdefault((column, spelling), []).append(row)
+    for (column, spelling), rows in errors.items():
+        columns[column].scatter(rows, spelling)
+    return columns
+
+
+def _without_text(cells: pl.Series) -> pl.Series:
+    """One cell is enough to say that a run's column is text."""
+    return pl.Series([""]) if cells.dtype == pl.String and cells.count() else cells
+
+
+def _packed(texts: pl.Series) -> Any:
+    """A copy of just the right size. The cast alone would keep the wider array alive."""
+    import pyarrow as pa
+
+    return pa.concat_arrays([texts.to_arrow().cast("string")])
+
+
+def _column(runs: Sequence[Run], index: int, height: int) -> Any:
+    """One column of all the runs, not copied. If they differ in type, it is text with no values."""
+    import pyarrow as pa
+
+    pieces = [(top, run[index]) for top, run in runs if index in run]
+    pieces = [(top, cells) for top, cells in pieces if cells.null_count < len(cells)]
+    if len({cells.type for _, cells in pieces}) != 1:
+        return pa.nulls(height, pa.string())
+    kind, chunks, end = pieces[0][1].type, [], 0
+    for top, cells in pieces:
+        chunks += [pa.nulls(top - end, kind), cells]
+        end = top + len(cells)
+    return pa.chunked_array([each for each in (*chunks, pa.nulls(height - end, kind)) if len(each)])

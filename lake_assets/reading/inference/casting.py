@@ -1,0 +1,171 @@
+"""Casts a chunk to the chosen types, and checks the choice while doing so."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from lake_assets.errors import DataError
+from lake_assets.reading.chunk import BOOKKEEPING, Chunk
+from lake_assets.reading.inference import date_parsing, json_values, number_parsing, traits
+from lake_assets.reading.inference.column_stats import Profile, survey
+from lake_assets.reading.inference.convert import convert
+from lake_assets.reading.inference.redaction import redacted
+from lake_assets.reading.inference.type_choice import Cast, InferenceContext, TypeChoice
+from lake_assets.reading.settings import ReadSettings
+from lake_assets.schema import types
+from lake_assets.schema.dtypes import to_polars
+from lake_assets.schema.names import DELIVERY, LINE, PROBLEM
+
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+
+
+def profile_of(chunk: Chunk, context: InferenceContext) -> dict[int, Profile]:
+    """The stats of every column, for each delivery in the chunk."""
+    if context.needed:
+        hidden = (pl.lit(None).alias(name) for name in chunk.names if context.skips(name))
+        chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
+    cast = {name for name, kind in context.expectation.declared.items() if kind != "string"}
+    return survey(chunk, chunk.names, cast, context.settings)
+
+
+class ChunkCaster:
+    """Casts one chunk. Plain values are cast at once, and only the rest are profiled."""
+
+    def __init__(
+        self, chunk: Chunk, choices: Mapping[str, TypeChoice], context: InferenceContext
+    ) -> None:
+        self._chunk, self._choices, self._context = chunk, choices, context
+        frame = chunk.frame
+        self._raw = {series.name: series for series in frame if series.name not in BOOKKEEPING}
+        quick = [
+            cast.alias(name)
+            for name, series in self._raw.items()
+            if name in choices and series.dtype == pl.String
+            if (cast := _plain(series, choices[name], context.settings)) is not None
+        ]
+        read = pl.DataFrame([self._raw[cast.meta.output_name()] for cast in quick])
+        plain = read.lazy().select(quick).collect(engine="in-memory")
+        self._plain = {series.name: series for series in plain}
+
+    def _is_all_plain(self, name: str) -> bool:
+        plain = self._plain.get(name)
+        return plain is not None and plain.null_count() == self._raw[name].null_count()
+
+    def _is_proof(self, name: str) -> bool:
+        """A cast proves nothing where the format says that the digits are text."""
+        return name not in self._chunk.strings or self._choices[name].column.type in (
+            "string",
+            "date",
+            "timestamp",
+        )
+
+    def new_stats(self) -> Profile:
+        """The stats of the values that the quick casts did not vouch for."""
+        unproven = []
+        for name, series in self._raw.items():
+            choice = self._choices.get(name)
+            if choice and (choice.final or series.null_count() == len(series)):
+                continue
+            if name in self._plain and self._is_proof(name):
+                if self._is_all_plain(name):
+                    continue
+                series = series.set(self._plain[name].is_not_null(), None)
+            unproven.append(series)
+        if not unproven:
+            return {}
+        frame = self._chunk.frame.select(DELIVERY, LINE).hstack(unproven)
+        profiles = profile_of(replace(self._chunk, frame=frame), self._context)
+        return next(iter(profiles.values()), {})
+
+    def block(self) -> pl.DataFrame:
+        frame = self._chunk.frame
+        columns, problems = [], []
+        for name, choice in self._choices.items():
+            raw = self._raw.get(name)
+            if raw is None or raw.null_count() == len(raw):
+                columns.append(
+                    pl.Series(name, dtype=to_polars(choice.cast.type)).clear(frame.height)
+                )
+                continue
+            if self._context.skips(name):
+                columns.append(raw)
+                continue
+            typed, failed = self._typed(raw, choice.cast)
+            columns.append(typed.alias(name))
+            if failed is not None and failed.null_count() < len(failed):
+                cell = redacted(pl.lit(failed), self._context.expectation.secretive)
+                start, end = pl.lit(f": column {name} has "), f", which is not {choice.cast.type}"
+                problems.append(pl.concat_str(pl.lit("line "), LINE, start, cell, pl.lit(end)))
+        kept = pl.DataFrame([frame[name] for name in BOOKKEEPING if name in frame.columns])
+        if problems:
+            joined = pl.concat_str(PROBLEM, *problems, separator="; ", ignore_nulls=True)
+            kept = kept.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
+        return pl.DataFrame([*columns, *kept])
+
+    def _typed(self, raw: pl.Series, cast: Cast) -> tuple[pl.Series, pl.Series | None]:
+        """The column, and the text of the cells that would not cast."""
+        settings, plain = self._context.settings, self._plain.get(raw.name)
+        if raw.dtype != pl.String:
+            try:
+                return convert(raw, cast.type), None
+            except DataError:
+                raw, cast, settings = convert(raw, "string"), Cast(cast.type), ReadSettings()
+        if cast.type == "string":
+            return raw, None
+        if plain is not None and self._is_all_plain(raw.name):
+            return plain, None
+        rest = raw if plain is None else raw.set(plain.is_not_null(), None)
+        if cast.type == "binary":
+            return rest.cast(pl.Binary), None
+        distinct = rest.drop_nulls().unique()
+        values = _parse(distinct.str.strip_chars(), cast, settings)
+        places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+        typed = values.gather(rest.replace_strict(distinct, places, return_dtype=pl.UInt32))
+        failed = rest.set(typed.is_not_null() | (rest.str.strip_chars() == ""), None)
+        return (typed if plain is None else plain.fill_null(typed)), failed
+
+
+def _plain(series: pl.Series, choice: TypeChoice, settings: ReadSettings) -> pl.Expr | None:
+    """The column's plainly written values, typed; NULL for the others."""
+    text, kind = pl.col(series.name), choice.column.type
+    if choice.final or choice.column.blank:
+        return None
+    if choice.cast.type not in (kind, "string"):
+        kind = choice.cast.type
+    if choice.column.digits:
+        return pl.when(text.str.contains("^[0-9]+$")).then(True)
+    if types.is_numeric(kind):
+        return number_parsing.parse_plain(
+            series, kind, choice.cast.mark, bool(choice.flags & traits.LONG)
+        )
+    if kind not in ("date", "timestamp", "boolean"):
+        return None
+    example = str(series.first(ignore_nulls=True))
+    is_ordered = (
+        choice.flags & (traits.DAY_FIRST | traits.MONTH_FIRST)
+        or date_parsing.stated_day_first(settings.date_format) is not None
+    )
+    if kind == "timestamp" and is_ordered and choice.cast.type == kind:
+        ordered = date_parsing.parse_ordered(
+            text, example, choice.cast.day_first, settings.timezone
+        )
+        if ordered is not None:
+            return ordered
+    if kind == "boolean":
+        style = str.upper if example.isupper() else str.title if example.istitle() else str.lower
+        is_true = text == style("true")
+        return pl.when(is_true | (text == style("false"))).then(is_true)
+    return date_parsing.parse_plain(text, kind, example, settings)
+
+
+def _parse(text: pl.Series, cast: Cast, settings: ReadSettings) -> pl.Series:
+    if types.is_numeric(cast.type):
+        return number_parsing.parse(text, cast.type, cast.mark)
+    if cast.type == "boolean":
+        return text.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
+    if types.is_nested(cast.type):
+        return json_values.parse(text, cast.type)
+    return date_parsing.parse(text, cast.type, cast.day_first, settings)

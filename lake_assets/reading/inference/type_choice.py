@@ -1,0 +1,312 @@
+"""Chooses each column's type from its statistics, and from what the feed declares."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading.inference import traits
+from lake_assets.reading.inference.column_stats import ColumnStats
+from lake_assets.reading.inference.date_parsing import stated_day_first
+from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
+from lake_assets.reading.inputs import Expectation
+from lake_assets.reading.settings import ReadSettings
+from lake_assets.schema import types
+from lake_assets.schema.columns import Column
+
+_DATETIMES = ("date", "timestamp")
+_INTEGER_BITS = {"tinyint": 7, "smallint": 15, "int": 31}
+_FLOAT_DIGITS = 6
+
+
+class Cast(NamedTuple):
+    """All that decides a block's values. While it stays the same, work already done stands."""
+
+    type: str
+    mark: str = "."
+    day_first: bool = True
+
+
+class TypeChoice(NamedTuple):
+    """The type chosen for a column, and how to cast its text."""
+
+    column: Column
+    cast: Cast
+    final: bool = False
+    """No further text could change the choice."""
+    flags: int = 0
+    """What the values have shown, which tells the quick casts what to expect."""
+
+
+@dataclass(frozen=True, slots=True)
+class InferenceContext:
+    """What inference needs to know besides the values."""
+
+    expectation: Expectation
+    settings: ReadSettings
+    needed: Callable[[str], bool] | None = None
+
+    def skips(self, name: str) -> bool:
+        return self.needed is not None and not self.needed(name)
+
+
+def casts(choices: Mapping[str, TypeChoice]) -> Hashable:
+    """Returns a key that is equal for choices that give the same values."""
+    return tuple((name, choice.cast) for name, choice in choices.items())
+
+
+def read_as(choices: Mapping[str, TypeChoice]) -> dict[str, str]:
+    """Returns the type that each column is cast to."""
+    return {name: choice.cast.type for name, choice in choices.items()}
+
+
+class _Ambiguous(Exception):
+    """Its argument is what cannot be told, and the setting that tells it."""
+
+
+_WHICH_MARK = "could have a decimal mark or a thousands mark; set source.decimal to `.` or `,`"
+_WHICH_ORDER = (
+    "could have the day or the month first; set source.date_format to dd/MM/yyyy or MM/dd/yyyy"
+)
+_WHICH_YEAR = "has a two-digit year; set source.date_format, such as dd/MM/yy"
+
+
+def choose_types(
+    profile: Mapping[str, ColumnStats], context: InferenceContext
+) -> dict[str, TypeChoice]:
+    """Returns each column's type. Raises Unreadable when one can be read in two ways."""
+    expectation, settings = context.expectation, context.settings
+    stated = (settings.decimal, settings.date_format)
+    choices = {}
+    for name, stats in profile.items():
+        declared, agreed = expectation.declared.get(name), expectation.agreed.get(name)
+        if context.skips(name):
+            choices[name] = TypeChoice(Column(name, "string"), Cast("string"), final=True)
+            continue
+        # Sizes are rounded up, so that similar files share one cached decision.
+        size = _size_class(stats.largest)
+        try:
+            choices[name] = _choose(
+                name,
+                stats.flags,
+                size,
+                stats.scale,
+                stats.stated_type,
+                declared,
+                agreed,
+                *stated,
+            )
+        except _Ambiguous as ambiguous:
+            raise Unreadable(_ask(name, stats, str(ambiguous), expectation)) from None
+    commas = expectation.decimal_commas or any(
+        choice.cast.mark == "," for choice in choices.values()
+    )
+    if settings.decimal is None and commas:
+        for name, choice in choices.items():
+            marks = profile[name].flags & (traits.POINT_OR_GROUP | traits.POINT | traits.COMMA)
+            if marks == traits.POINT_OR_GROUP and types.is_numeric(choice.column.type):
+                question = f"{_WHICH_MARK} (other values have decimal commas)"
+                raise Unreadable(_ask(name, profile[name], question, expectation))
+    return choices
+
+
+def _ask(name: str, stats: ColumnStats, question: str, expectation: Expectation) -> str:
+    where = f"column {name}: a value"
+    if stats.ambiguous:
+        line, cell = stats.ambiguous
+        where = f"column {name}, line {line}: {show(cell, expectation.secretive)}"
+    return f"{where} {question}, or declare the column `string`"
+
+
+class _Size(NamedTuple):
+    digits: int
+    bits: int
+
+
+def _size_class(largest: float) -> _Size:
+    whole = int(largest) if math.isfinite(largest) else 10**400
+    return _Size(len(str(whole)) if whole else 0, whole.bit_length())
+
+
+@lru_cache(maxsize=16384)
+def _choose(
+    name: str,
+    flags: int,
+    size: _Size,
+    scale: int,
+    stated_type: str,
+    declared: str | None,
+    agreed: str | None,
+    decimal: str | None,
+    date_format: str | None,
+) -> TypeChoice:
+    blank = not flags & traits.VALUE and stated_type == types.VOID
+    values = _Values(flags, size, scale, decimal, stated_day_first(date_format))
+    if declared or blank:
+        kind = declared or agreed or "string"
+        final = declared == "string" and not blank
+        cast = values.cast(kind)
+        return TypeChoice(_column(name, kind, cast, flags, blank=blank), cast, final, flags)
+    if stated_type == types.VOID:
+        kind = values.type_given(agreed)
+        digits = kind == "string" and values.are_digits
+    else:
+        kind = _from_stated_type(stated_type, values, agreed)
+        digits = (
+            kind == "string" and stated_type in types.INTEGER_DIGITS and not flags & traits.VALUE
+        )
+    wide = types.widen(agreed, kind) if agreed else kind
+    if wide != kind and "double" in wide and values.beyond_doubles:
+        wide = "string"
+    if stated_type == types.VOID and wide != "string":
+        kind = wide
+    hopeless = values.has_all(traits.TEXT) or (agreed == "string" and not digits)
+    final = hopeless and kind == "string"
+    cast = values.cast(wide)
+    return TypeChoice(_column(name, kind, cast, flags, digits=digits), cast, final, flags)
+
+
+def _column(name: str, kind: str, cast: Cast, flags: int, **facts: bool) -> Column:
+    shows_order = cast.type in _DATETIMES and flags & (traits.DAY_FIRST | traits.MONTH_FIRST)
+    day_first = cast.day_first if shows_order else None
+    return Column(name, kind, commas=cast.mark == ",", day_first=day_first, **facts)
+
+
+def _from_stated_type(stated_type: str, values: "_Values", agreed: str | None) -> str:
+    kind = types.fill_voids(stated_type, agreed)
+    if values.has(traits.VALUE):
+        kind = types.widen(kind, values.type_given(None))
+    if "double" in kind and values.beyond_doubles and not types.is_nested(kind):
+        return "string"
+    if agreed is None:
+        return kind
+    if kind in types.INTEGER_DIGITS:
+        fits = agreed == "string" or (types.is_numeric(agreed) and values.fit_number(agreed))
+    else:
+        fits = agreed != "string" and types.widen(agreed, kind) == agreed
+        fits &= not ("double" in agreed and agreed != kind and values.beyond_doubles)
+    return agreed if fits else kind
+
+
+@dataclass(frozen=True, slots=True)
+class _Values:
+    flags: int
+    size: _Size
+    scale: int
+    stated_mark: str | None
+    stated_day_first: bool | None
+
+    def has(self, flags: int) -> bool:
+        return bool(self.flags & flags)
+
+    def has_all(self, flags: int) -> bool:
+        return self.flags & flags == flags
+
+    @property
+    def are_digits(self) -> bool:
+        return not self.has(traits.NOT_NUMBER | traits.SPELLED)
+
+    @property
+    def beyond_doubles(self) -> bool:
+        came_typed = not self.has(traits.VALUE)
+        return self.has(traits.LOSSY) or (
+            came_typed and self.size.bits >= EXACT_INTEGERS.bit_length()
+        )
+
+    def cast(self, kind: str) -> Cast:
+        if types.is_numeric(kind):
+            return Cast(kind, mark=self._mark())
+        return Cast(kind, day_first=self._day_first()) if kind in _DATETIMES else Cast(kind)
+
+    def type_given(self, agreed: str | None) -> str:
+        """The agreed type if every value fits it, else the narrowest type that they do fit."""
+        if agreed == "string":
+            return agreed
+        if not self.has(traits.NOT_BOOLEAN | traits.STRING):
+            return "boolean"
+        numeric_before = agreed is not None and types.is_numeric(agreed)
+        are_numbers = self._are_numbers(numeric_before)
+        are_datetimes = not self.has(traits.NOT_DATETIME) and not self.has_all(
+            traits.DAY_FIRST | traits.MONTH_FIRST
+        )
+        if are_datetimes and not (are_numbers and numeric_before):
+            if agreed == "timestamp" or (agreed == "date" and not self.has(traits.NOT_MIDNIGHT)):
+                return agreed
+            return "timestamp" if self.has(traits.TIME) else "date"
+        if not are_numbers:
+            return "string"
+        return (
+            agreed
+            if agreed and numeric_before and self.fit_number(agreed)
+            else self._number(agreed)
+        )
+
+    def _are_numbers(self, numeric_before: bool) -> bool:
+        if self.has(traits.NOT_NUMBER | traits.LABEL | traits.STRING) or self.has_all(
+            traits.POINT | traits.COMMA
+        ):
+            return False
+        if numeric_before:
+            return True
+        return self.has(traits.FINITE) and (
+            self.has(traits.FRACTION) or not self.has(traits.MAYBE_LABEL)
+        )
+
+    def _mark(self) -> str:
+        if self.stated_mark:
+            return self.stated_mark
+        shown = self.flags & (traits.POINT | traits.COMMA)
+        if self.has(traits.COMMA_OR_GROUP) and shown not in (traits.POINT, traits.COMMA):
+            raise _Ambiguous(_WHICH_MARK)
+        return "," if shown == traits.COMMA else "."
+
+    def _day_first(self) -> bool:
+        if self.has(traits.SHORT_YEAR):
+            raise _Ambiguous(_WHICH_YEAR)
+        if self.stated_day_first is not None:
+            return self.stated_day_first
+        shown = self.flags & (traits.DAY_FIRST | traits.MONTH_FIRST)
+        if shown == traits.DAY_FIRST | traits.MONTH_FIRST or (
+            self.has(traits.EITHER_ORDER) and not shown
+        ):
+            raise _Ambiguous(_WHICH_ORDER)
+        return shown != traits.MONTH_FIRST
+
+    def _shape(self) -> tuple[_Size, int]:
+        """Size and scale. `1.234` and `1,234` were measured as if the mark were a point."""
+        if self._mark() == ".":
+            return self.size, self.scale
+        size = (
+            max(self.size, _size_class(999_999)) if self.has(traits.POINT_OR_GROUP) else self.size
+        )
+        return size, max(self.scale, 3 if self.has(traits.COMMA_OR_GROUP) else 0)
+
+    def fit_number(self, kind: str) -> bool:
+        size, scale = self._shape()
+        if kind == "double":
+            return not self.beyond_doubles
+        if kind == "float":
+            return size.digits + scale <= _FLOAT_DIGITS
+        if self.has(traits.NOT_FINITE):
+            return False
+        if shape := types.decimal_shape(kind):
+            return scale <= shape[1] and size.digits <= shape[0] - shape[1]
+        in_range = kind == "bigint" or size.bits <= _INTEGER_BITS[kind]
+        return in_range and not scale and not self.has(traits.HUGE)
+
+    def _number(self, agreed: str | None) -> str:
+        size, scale = self._shape()
+        open_fraction = traits.POINT_OR_GROUP if self._mark() == "." else traits.COMMA_OR_GROUP
+        fractional = self.has(traits.FRACTION | traits.NOT_FINITE | open_fraction)
+        if not fractional and not self.has(traits.HUGE):
+            return "bigint"
+        stays_exact = types.decimal_shape(agreed or "") and not self.has(traits.NOT_FINITE)
+        if fractional and not self.has(traits.LOSSY) and not stays_exact:
+            return "double"
+        if size.digits + scale > types.MAX_PRECISION or self.has(traits.NOT_FINITE):
+            return "string"
+        if stays_exact:
+            return f"decimal({max(size.digits + scale, 1)},{scale})"
+        return types.roomy_decimal(size.digits, scale)

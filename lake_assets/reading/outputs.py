@@ -1,0 +1,69 @@
+"""What comes out of a scan."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import polars as pl
+
+from lake_assets.schema.columns import Column
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a file was written, as a catalog describes it."""
+
+    format: str
+    delimiter: str | None = None
+    quoted: bool = False
+    header_lines: int = 0
+    typed: bool = False
+    """The file states each column's type, so none is inferred."""
+    omits_nulls: bool = False
+    """A record may leave a field out rather than write NULL."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What one input turned out to be."""
+
+    columns: tuple[Column, ...] = ()
+    """In file order. A type is the declared one, else the agreed one if it fits, else as found."""
+    read_as: Mapping[str, str] = field(default_factory=dict)
+    """The types of the blocks: as `columns`, but widened to hold the agreed type too."""
+    rows: int = 0
+    """Data rows, bad ones included."""
+    layout: Layout | None = None
+    trailer: pl.DataFrame | None = None
+    unreadable: str | None = None
+    """The cause, and the setting that would settle it. Any blocks of this input are void."""
+
+
+BlockWork = Callable[[pl.DataFrame], T]
+"""Called once a block, from several threads at once.
+
+A block holds rows of one large input, or of many small ones that are read as the same types.
+After the data columns come `_delivery` (Int64, the input's id), `_row` (Int64, from 1 within the
+input), `_line` (Int64, where the row starts in its file) and `#problem` (String; NULL for a good
+row, else why it is bad). Cells that could not be read are NULL, as are all cells of a short or long
+row. With the `unchanged` setting, marked cells are NULL and named in `_unchanged` (List[String]).
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class BlockGroup(Generic[T]):
+    """Inputs that were read as the same types, and the work done on their blocks, in order."""
+
+    ids: tuple[int, ...]
+    read_as: Mapping[str, str]
+    results: tuple[T, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(Generic[T]):
+    """The result of a scan: a reading for each input id, and the readable inputs in groups."""
+
+    readings: Mapping[int, Reading]
+    groups: tuple[BlockGroup[T], ...]

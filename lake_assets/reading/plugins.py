@@ -1,0 +1,12 @@
+"""Finds the modules of a registry."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+
+def declared_in(package: str, name: str) -> list[Any]:
+    """Returns the value of `name` in each module of a package that does not start with `_`."""
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    public = (module.name for module in modules if not module.name.startswith("_"))
+    return [getattr(importlib.import_module(f"{package}.{module}"), name) for module in public]

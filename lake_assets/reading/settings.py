@@ -1,0 +1,79 @@
+"""The settings for reading a file. `config/read_options.py` validates them, with Pydantic."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+_SPELLINGS = {
+    "%Y": "yyyy YYYY uuuu",
+    "%y": "yy YY",
+    "%b": "MMMM MMM MON %B",
+    "%m": "MM M %-m",
+    "%d": "dd d DD D %-d %e",
+    "%H": "HH H hh h %I",
+    "%M": "mm",
+    "%S": "ss",
+    "%f": " ".join("S" * digits for digits in range(1, 10)),
+    "%p": "a",
+    "%z": "XXX XX X Z %:z",
+}
+_DIRECTIVES = {word: key for key, words in _SPELLINGS.items() for word in (key, *words.split())}
+
+
+def date_format_parts(text: str) -> list[str]:
+    """A date format in either notation, as `%` directives and the literal text between them."""
+    if "%" in text:
+        pieces = re.findall(r"%[-:]?.?|[^%]+", text)
+    else:
+        if "M" not in text:
+            text = text.replace("mm", "MM", 1)  # dd/mm/yyyy, as spreadsheets write it
+        pieces = [piece[0] for piece in re.finditer(r"'[^']*'|MON|([A-Za-z])\1*|.", text)]
+    parts = []
+    for piece in pieces:
+        is_field = "%" in piece or ("%" not in text and piece.isalpha() and piece != "T")
+        if is_field and piece not in _DIRECTIVES:
+            raise ValueError(f"`{piece}` is not part of a date format such as dd/MM/yyyy")
+        parts.append(_DIRECTIVES[piece] if is_field else piece.strip("'"))
+    fields = [{"%y": "%Y", "%b": "%m"}.get(part, part) for part in parts if part.startswith("%")]
+    if len(set(fields)) < len(fields) or not {"%Y", "%m", "%d"} <= set(fields):
+        raise ValueError("a date format names day, month and year once each, as dd/MM/yyyy does")
+    return parts
+
+
+class TrailerSettings(Protocol):
+    """How to find the control record at the end of a file, and the names of its fields."""
+
+    match: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ReadSettings:
+    """What a file cannot tell about itself. It needs no Pydantic, which is slow to import."""
+
+    format: str | None = None
+    """By default a file's name and first bytes tell."""
+    header: bool | None = None
+    """`false` takes names and order from `columns`. By default true, and false for `dms`."""
+    delimiter: str | None = None
+    """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
+    multiline: bool = False
+    """`true` accepts a quoted cell even when its lines look like rows of the file."""
+    encoding: str = "utf-8"
+    """A Python codec name, such as `cp1252`."""
+    null_values: tuple[str, ...] = field(default_factory=tuple)
+    """Spellings of NULL, besides an empty field."""
+    date_format: str | None = None
+    """Settles day and month order: `dd/MM/yyyy` or `%d/%m/%Y`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. It settles numbers such as `1,234`."""
+    timezone: str = "UTC"
+    """The zone of timestamps that name none."""
+    sheet: str | None = None
+    """The worksheet to read, when a workbook has several with data."""
+    skip_rows: int | None = None
+    """Lines above the header. By default a title is found and skipped."""
+    trailer: TrailerSettings | None = None
+    """A control record at the end of each file."""
+    unchanged: str | None = None
+    """In a keyed feed, the marker that means "keep this column's old value"."""

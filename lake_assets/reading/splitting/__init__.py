@@ -1,0 +1,1 @@
+"""Divides large inputs into splits, which Spark's tasks read in parallel."""

@@ -1,0 +1,1 @@
+"""What several formats share: encodings, record boundaries, headers and trailers."""
