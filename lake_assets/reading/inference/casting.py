@@ -23,7 +23,7 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 
 def profile_of(chunk: Chunk, context: InferenceContext) -> dict[int, Profile]:
-    """The stats of every column, for each delivery in the chunk."""
+    """Returns the statistics of every column, for each delivery in the chunk."""
     if context.needed:
         hidden = (pl.lit(None).alias(name) for name in chunk.names if context.skips(name))
         chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
@@ -63,7 +63,7 @@ class ChunkCaster:
         )
 
     def new_stats(self) -> Profile:
-        """The stats of the values that the quick casts did not vouch for."""
+        """Returns the statistics of the values that the quick casts did not vouch for."""
         unproven = []
         for name, series in self._raw.items():
             choice = self._choices.get(name)

@@ -42,7 +42,7 @@ class ColumnStats(NamedTuple):
 
 
 Profile = dict[str, ColumnStats]
-"""ColumnStats by column, in file order."""
+"""Statistics by column, in file order."""
 
 
 def merge(earlier: Mapping[str, ColumnStats], later: Mapping[str, ColumnStats]) -> Profile:
@@ -56,7 +56,7 @@ def merge(earlier: Mapping[str, ColumnStats], later: Mapping[str, ColumnStats]) 
 def survey(
     chunk: Chunk, names: Sequence[str], cast: Collection[str], settings: ReadSettings
 ) -> dict[int, Profile]:
-    """The stats of the named columns, for each delivery in the chunk.
+    """Returns the statistics of the named columns, for each delivery in the chunk.
 
     One word makes a column text, unless it is among those that are `cast`.
     """

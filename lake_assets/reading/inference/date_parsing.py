@@ -171,7 +171,7 @@ def parse(text: pl.Series, kind: str, day_first: bool, settings: ReadSettings) -
 
 
 def parse_ordered(text: pl.Expr, example: str, day_first: bool, zone: str) -> pl.Expr | None:
-    """As `parse_plain`, for timestamps such as `25/04/2024 10:30` whose order is final."""
+    """As `parse_plain`, for timestamps such as `25/04/2024 10:30` whose order is known."""
     shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4} \d\d?:\d\d(:\d\d)?( [AP]M)?", example)
     if shape is None:
         return None

@@ -11,6 +11,7 @@ from lake_assets.reading.inference import traits
 from lake_assets.reading.inference.column_stats import ColumnStats
 from lake_assets.reading.inference.date_parsing import stated_day_first
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
+from lake_assets.reading.inference.redaction import redacted_text
 from lake_assets.reading.inputs import Expectation
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.schema import types
@@ -116,7 +117,7 @@ def _ask(name: str, stats: ColumnStats, question: str, expectation: Expectation)
     where = f"column {name}: a value"
     if stats.ambiguous:
         line, cell = stats.ambiguous
-        where = f"column {name}, line {line}: {show(cell, expectation.secretive)}"
+        where = f"column {name}, line {line}: {redacted_text(cell, expectation.secretive)}"
     return f"{where} {question}, or declare the column `string`"
 
 

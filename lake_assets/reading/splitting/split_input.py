@@ -21,6 +21,7 @@ from lake_assets.reading.blocks.large_input import (
 )
 from lake_assets.reading.blocks.totals import InputTotals
 from lake_assets.reading.chunk import Chunk
+from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inference.column_stats import Profile, merge
 from lake_assets.reading.inference.type_choice import InferenceContext, choose_types
 from lake_assets.reading.inputs import Expectation, Input
@@ -83,7 +84,7 @@ class SplitInput:
             self._tally.add(totals)
 
     def reading(self, run: Map) -> Reading:
-        """By the stats so far."""
+        """Returns what the input holds, by the profile so far."""
         if self._tally.unreadable:
             return Reading(unreadable=self._tally.unreadable)
         if choices_for(self.profile, self._context) is None:

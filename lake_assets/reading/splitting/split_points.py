@@ -34,7 +34,7 @@ class HasSize(Protocol):
 class _Cut(NamedTuple):
     offset: int
     lines: int
-    """From the start of its line_range."""
+    """From the start of its range of lines."""
 
 
 class _LineRange(NamedTuple):

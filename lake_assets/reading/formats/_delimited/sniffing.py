@@ -115,7 +115,7 @@ class Sniffer:
         return (1, self._namer.matches(top), regular, len(top)) if len(top) > 1 else (0,)
 
     def _plain_header(self, line: bytes, delimiters: str) -> Dialect | None:
-        """The dialect that a first line implies, if it is beyond ambiguous a header."""
+        """The dialect that a first line implies, if it is beyond doubt a header."""
         if (line, delimiters) not in self._plain:
             text = decoded(line, 1)
             present = [each for each in delimiters if each in text]
