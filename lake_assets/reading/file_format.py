@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -64,7 +64,7 @@ class FileFormat:
     """It gives way to any other format that recognises the same file."""
     binary: bool = False
     """It reads `OpenFile.stream`. A text format reads `OpenFile.pieces`."""
-    split: Callable[[OpenFile, int], Sequence[Section]] | None = None
+    split: Callable[[OpenFile, int], Iterable[Section]] | None = None
     """Returns sections of about so many bytes. With none, one Spark task reads the whole file."""
     line_based: bool = False
     """A complete file ends with a line end."""

@@ -72,7 +72,7 @@ class FileReader:
                     settings.trailer and not format.allows_trailer
                 ):
                     return ()
-                sections = format.split(file, size)
+                sections = list(format.split(file, size))
             except Unreadable:
                 return ()
         if sections and isinstance(lines := sections[0], TextSection):

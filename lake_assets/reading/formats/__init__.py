@@ -1,6 +1,7 @@
 """The values of `source.format`. Each module here declares one file format, as its `FORMAT`.
 
-Loading a feed file imports them all, so they import Polars and their parsers inside functions.
+Loading a feed file imports them all, so they import Polars only inside functions. A large
+format keeps its code in a folder beside it, and names its functions with `plugins.lazy`.
 """
 
 from lake_assets.reading.file_format import FileFormat, FormatDefaults

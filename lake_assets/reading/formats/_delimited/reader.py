@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -34,12 +35,27 @@ def read(file: OpenFile) -> Iterator[Chunk | UnparsedLines]:
     yield from _chunks(pieces, dialect, file.settings.trailer, dialect.header_lines + 1)
 
 
-def split(file: OpenFile) -> list[Section]:
+def split(file: OpenFile, size: int) -> list[Section]:
     """Returns the lines below the header, as one section."""
     dialect, start = Sniffer(file).sniff(next(file.pieces))
     raw, read, line = file.raw, partial(_read_section, dialect), dialect.header_lines + 1
     lines = TextSection(raw.name, raw.size - start, raw.open, read, line, start, dialect.delimiter)
     return [lines] if dialect.names else []
+
+
+def written_names(path: Path, layout: Layout) -> list[str]:
+    """Returns the column names as the file spells them."""
+    if not (layout.delimiter and layout.header_lines):
+        return []
+    table = pl.scan_csv(
+        path,
+        glob=False,
+        separator=layout.delimiter,
+        skip_lines=layout.header_lines - 1,
+        encoding="utf8-lossy",
+        infer_schema=False,
+    )
+    return table.collect_schema().names()
 
 
 def _read_section(dialect: Dialect, file: OpenFile, section: TextSection) -> Iterator[Chunk]:

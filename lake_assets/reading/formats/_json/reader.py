@@ -46,7 +46,7 @@ def read(file: OpenFile, section: Section | None = None) -> Iterator[Chunk]:
         raise Unreadable("a \\u escape in it is only half of a character") from None
 
 
-def split(file: OpenFile) -> list[Section]:
+def split(file: OpenFile, size: int) -> list[Section]:
     """Returns JSON Lines as one section. An array cannot be split."""
     lines = TextSection(file.raw.name, file.raw.size, file.raw.open, read, first_line=1, start=0)
     return [lines] if _is_lines(next(file.pieces)) else []

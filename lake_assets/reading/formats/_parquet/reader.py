@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -62,6 +63,11 @@ def split(file: OpenFile, size: int) -> Iterator[Section]:
             read_groups = partial(_read_section, range(first, end))
             yield Section(file.raw.name, filled, file.raw.open, read_groups, line)
             first, line, rows, filled = end, line + rows, 0, 0
+
+
+def written_names(path: Path, layout: Layout) -> list[str]:
+    """Returns the column names as the file spells them."""
+    return pl.scan_parquet(path, glob=False).collect_schema().names()
 
 
 def _read_section(groups: range, file: OpenFile, section: Section) -> Iterator[Chunk]:
