@@ -39,7 +39,7 @@ def on_cluster(spark_home):
     quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     config = {
         "spark.lake.taskBytes": "40000",
-        "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
+        "spark.executorEnv.PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[2:4])),
         "spark.driver.extraJavaOptions": quick_start,
         "spark.executor.extraJavaOptions": quick_start,
         "spark.locality.wait": "0",
