@@ -10,7 +10,8 @@ from lake_assets.engines.blocks.processor import BlockProcessor
 from lake_assets.quality.evaluation.evaluator import MeasuredDelivery
 from lake_assets.quality.inputs import Reference
 from lake_assets.quality.measuring.sql_runner import SqlRunner
-from lake_assets.reading.model import Input, Reading
+from lake_assets.reading.inputs import Input
+from lake_assets.reading.outputs import Reading
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -95,6 +95,10 @@ class Model:
                 reasons.add("resend")
             if loaded and sent.rank < loaded[-1].rank and not self.order_by:
                 reasons.add("late")
+        if self.load == "replace" and loaded and sent.rank > loaded[-1].rank:
+            has_rows = [any(r.op != "D" for r in self.rows_of(s)) for s in (loaded[-1], sent)]
+            if has_rows == [True, False]:
+                reasons.add("empty")
         sent.reasons = frozenset(reasons) - sent.approved
         sent.state = "held" if sent.reasons else "loaded"
         if sent.state == "loaded" and self.load in ("append", "replace"):

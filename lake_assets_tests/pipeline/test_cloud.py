@@ -129,13 +129,13 @@ def test_glue_gets_the_tables_and_cloudwatch_the_counts(cloud_box, aws_client, b
 
 
 def test_a_success_is_announced_only_when_asked_for_and_only_once_it_can_be_read(box):
-    from lake_assets.pipeline.notify.followers import announce
+    from lake_assets.pipeline.notify.followers import notify
 
     box.configure(alerts=[{"type": "file", "events": ["loaded"]}])
     box.feed("f")
     box.drop("f/a.csv", "id\n1\n")
     step(ctx := box.context("f"), "ingest")
-    announce(ctx)
+    notify(ctx)
     assert box.alerts() == []
     box.catch_up("f")
     assert [alert["event"] for alert in box.alerts()] == ["loaded"]

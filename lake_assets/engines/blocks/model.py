@@ -11,7 +11,7 @@ from lake_assets.engines.data_files import DataFile
 from lake_assets.engines.parquet import ParquetWriter
 from lake_assets.quality.evaluation.plan import BlockStats
 from lake_assets.quality.ruleset import Ruleset
-from lake_assets.reading.model import Expectation
+from lake_assets.reading.inputs import Expectation
 
 OFFSET = "#offset"
 MAX_EXAMPLES = 3

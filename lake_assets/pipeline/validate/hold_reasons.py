@@ -12,7 +12,8 @@ from lake_assets.engines.engine import ExaminedDelivery
 from lake_assets.ledger.entries import Delivery, FeedSchema, Reason, digest
 from lake_assets.privacy.detect import suggested_mask
 from lake_assets.quality.evaluation.results import Evaluation
-from lake_assets.reading import stray_quotes
+from lake_assets.reading.formats import defaults_of
+from lake_assets.reading.text import stray_quotes
 from lake_assets.schema.drift import Change, suggest_renames
 from lake_assets.schema.names import OP, ROW
 from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
@@ -88,7 +89,7 @@ def schema_reasons(
     needs_op = (
         settings.mode.has_operations
         and not delivery.is_full_load
-        and settings.source.format != "dms"
+        and not defaults_of(settings.source).has_operations
     )
     if needs_op and OP not in present:
         yield Reason(
@@ -144,7 +145,7 @@ def _doubtful_type(
             f"string, and then run `{feed.command('rebuild')}`"
         )
         yield Reason("drift", message, f"type of {name}", final=True)
-    elif examined.reading.layout and examined.reading.layout.format == "parquet":
+    elif examined.reading.layout and examined.reading.layout.typed:
         return  # the file states its types
     elif role == "order_by" and now == "string" and not column.digits:
         message = f"{name} was read as text, in which 9 is newer than 10. {declare}, or approve"
