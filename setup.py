@@ -34,7 +34,6 @@ setup(
         "pyyaml>=6",
         "regex>=2024.11",
         "rich>=14",
-        "sqlalchemy>=2",
         "sqlglot>=30.22,<31",
     ],
     extras_require={

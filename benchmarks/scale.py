@@ -73,7 +73,7 @@ def long_ledger(bench: Bench) -> list[Row]:
         project.drop_rows(loaded[-1], f"new-{len(loaded)}.csv")
         return project.lake("run").seconds
 
-    small_file()  # makes the table and Dagster's database
+    small_file()  # makes the table
     day_one = min(small_file(), small_file())
     for number in range(deliveries):
         (project.landing() / f"history-{number:06}.csv").write_text(f"order_id\n{number}\n")

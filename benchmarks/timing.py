@@ -37,25 +37,16 @@ class Timing:
     output: str = ""
 
 
-def _python_children(pid: int) -> list[str]:
-    """Such as the one that records a run in Dagster. Spark's JVM is left out on both sides."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [
-        child for child in children if Path(f"/proc/{child}/comm").read_text().startswith("python")
-    ]
-
-
 def timed(command: Sequence[object], cwd: Path, environment=None, code: int = 0) -> Timing:
-    words, peaks, ended = [str(word) for word in command], {}, threading.Event()
+    words, peaks, ended = [str(word) for word in command], [0], threading.Event()
 
     def watch_memory(pid: int) -> None:
         # A child's ru_maxrss starts at its parent's, and the parent holds whole tables.
         while not ended.wait(0.02):
-            with suppress(OSError):  # a child may end between two reads
-                for each in (pid, *_python_children(pid)):
-                    status = Path(f"/proc/{each}/status").read_text()
-                    if found := re.search(r"VmHWM:\s*(\d+)", status):
-                        peaks[int(each)] = int(found[1]) * 1024
+            with suppress(OSError):
+                status = Path(f"/proc/{pid}/status").read_text()
+                if found := re.search(r"VmHWM:\s*(\d+)", status):
+                    peaks.append(int(found[1]) * 1024)
 
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         before, start = os.times(), time.perf_counter()
@@ -76,7 +67,7 @@ def timed(command: Sequence[object], cwd: Path, environment=None, code: int = 0)
             said = output[-2000:] + errors.read()[-3000:]
             raise Failed(f"{' '.join(words)[:300]} exited with {process.returncode}:\n{said}")
     cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])
-    return Timing(seconds, cpu_seconds, sum(peaks.values()) / 1e6, output)
+    return Timing(seconds, cpu_seconds, max(peaks) / 1e6, output)
 
 
 def medians(repeat: int, *sides: Callable[[], Timing]) -> list[Timing]:

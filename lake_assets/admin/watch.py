@@ -63,7 +63,7 @@ def _look(services: Services, watch: Watch) -> WatchReport:
         # Noted before the crawl, so that the very first one can already show drift.
         note = _remember(services, watch, first)
     if watch.crawler:
-        Crawler(services.aws, watch.crawler).run()
+        Crawler(services.aws_for("glue"), watch.crawler).run()
     current = current_version(services, watch)
     previous, columns = json.loads(note) if note else (None, current.table.columns)
     if changes := tuple(diff(columns, current.table.columns)):

@@ -1,49 +1,73 @@
 """A feed's five assets. None is partitioned: each catches up with the ledger."""
 
-from typing import cast
+from collections.abc import Iterator, Mapping
 
 import dagster as dg
 
 from lake_assets.config.loading import Feed, Project
-from lake_assets.defs.events import Events, events_of, known_failures
-from lake_assets.defs.resources import LakeResource
-from lake_assets.defs.specs import step_specs
+from lake_assets.defs.checks import check_specs
+from lake_assets.defs.failures import known_failures
+from lake_assets.defs.keys import STAGES, op_name
+from lake_assets.defs.resources import feed_context
+from lake_assets.defs.results import Result, step_results
+from lake_assets.defs.specs import asset_specs
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.steps import Step, run_step
-from lake_assets.views.outcomes import events_of_step
-from lake_assets.views.outline import outline_of
-from lake_assets.views.records import Outline
 
 
 class IngestConfig(dg.Config):
+    """The run config of a feed's first step."""
+
     min_age_seconds: float = 0
     """Leave a local file until it has been still for this long."""
 
 
-def feed_assets(project: Project, feed: Feed) -> list[dg.AssetsDefinition]:
-    outline = outline_of(project, feed)
-    return [_assets_of(outline, step) for step in outline.steps]
+def feed_assets(project: Project, feed: Feed, resource_keys: set[str]) -> list[dg.AssetsDefinition]:
+    """Returns one definition for each step of the feed."""
+    specs = asset_specs(project, feed)
+    if feed.engine.type != "spark":  # taking a PySparkResource starts Spark
+        resource_keys = resource_keys - {"pyspark"}
+    steps = [step for step, stages in STAGES.items() if stages[0] in specs]
+    return [_step_assets(feed, step, specs, resource_keys) for step in steps]
 
 
-def _assets_of(outline: Outline, step: str) -> dg.AssetsDefinition:
-    def run(context: dg.AssetExecutionContext, lake: LakeResource, min_age: float = 0) -> Events:
-        with known_failures():
-            ctx = lake.feed_context(outline.feed)
-        checks_only = not context.selected_asset_keys
-        result = run_step(ctx, cast(Step, step), checks_only=checks_only, min_age=min_age)
-        for error in result.delayed:
-            context.log.error(f"{error} It will be tried again on the next run.")
-        with known_failures(), redacted_errors(ctx):
-            if result.failure:
-                raise result.failure
-            return events_of(context, outline.feed, events_of_step(ctx, result))
+def _step_assets(
+    feed: Feed, step: Step, specs: Mapping[str, dg.AssetSpec], resource_keys: set[str]
+) -> dg.AssetsDefinition:
+    def ingest(context: dg.AssetExecutionContext, config: IngestConfig) -> Iterator[Result]:
+        yield from _run(context, feed.name, step, config.min_age_seconds)
 
-    def ingest(
-        context: dg.AssetExecutionContext, config: IngestConfig, lake: LakeResource
-    ) -> Events:
-        yield from run(context, lake, config.min_age_seconds)
+    def catch_up(context: dg.AssetExecutionContext) -> Iterator[Result]:
+        yield from _run(context, feed.name, step)
 
-    def catch_up(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
-        yield from run(context, lake)
+    return dg.multi_asset(
+        name=op_name(step, feed.name),
+        specs=[specs[stage] for stage in STAGES[step]],
+        check_specs=check_specs(feed, step),
+        can_subset=True,
+        required_resource_keys=resource_keys,
+        pool=f"lake_{step}",
+    )(ingest if step == "ingest" else catch_up)
 
-    return dg.multi_asset(**step_specs(outline, step))(ingest if step == "ingest" else catch_up)
+
+def _run(
+    context: dg.AssetExecutionContext, feed: str, step: Step, min_age: float = 0
+) -> Iterator[Result]:
+    """Runs a step, and yields those of its results that the run has selected."""
+    assets, checks = context.selected_asset_keys, context.selected_asset_check_keys
+    with known_failures():
+        ctx = feed_context(context, feed)
+    outcome = run_step(ctx, step, checks_only=not assets, min_age=min_age)
+    for error in outcome.delayed:
+        context.log.error(f"{error} It will be tried again on the next run.")
+    with known_failures(), redacted_errors(ctx):
+        if outcome.failure:
+            raise outcome.failure
+        results = list(step_results(ctx, outcome))
+    named = {(check.asset_key, check.name) for check in checks}
+    for result in results:
+        if isinstance(result, dg.MaterializeResult):
+            if result.asset_key in assets:
+                yield result
+        elif (result.asset_key, result.check_name) in named:
+            yield result

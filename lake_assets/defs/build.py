@@ -2,29 +2,41 @@
 
 import logging
 import os
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import dagster as dg
 
 from lake_assets.config.loading import FEED_NAME, Project
 from lake_assets.defs.assets import feed_assets
-from lake_assets.defs.jobs import DECISION_JOBS, MAINTAIN_JOB
+from lake_assets.defs.jobs import project_jobs
 from lake_assets.defs.keys import FEED_TAG, job_name
-from lake_assets.defs.resources import LakeResource
-from lake_assets.defs.sensors import broken_feed_sensor, feed_sensor, lake_crashed_runs
+from lake_assets.defs.resources import AWS_KEYS, RESOURCE_KEYS, LakeResource
+from lake_assets.defs.sensors import broken_feed_sensor, crashed_runs_sensor, feed_sensor
 from lake_assets.defs.watch import watch_definitions
 from lake_assets.errors import ConfigError
 
 
 def build_definitions(
-    project_dir: str | os.PathLike[str] = ".", env: str | None = None
+    project_dir: str | os.PathLike[str] = ".",
+    env: str | None = None,
+    resources: Mapping[str, Any] | Collection[str] = (),
 ) -> dg.Definitions:
-    """A project's assets, checks, sensors and jobs, to load as they are or merge into your own."""
-    project = Project(project_dir, env)
+    """Returns a project's assets, checks, sensors and jobs, to load or to merge into your own.
+
+    `resources` replace the default connections, under the keys `s3`, `snowflake`, `pyspark`,
+    `glue` and `sns`. Give the resources by key, or only the keys if your own definitions bind them.
+    """
+    if unknown := sorted(set(resources) - RESOURCE_KEYS):
+        known = ", ".join(sorted(RESOURCE_KEYS))
+        raise ConfigError(f"resources: `{unknown[0]}` is none of {known}.")
+    project, keys = Project(project_dir, env), {"lake", *resources}
+    sensor_keys = keys & {"lake", *AWS_KEYS}
     feeds, broken = project.feeds()
     assets = {}
     for feed in feeds:
         try:
-            assets[feed.name] = feed_assets(project, feed)
+            assets[feed.name] = feed_assets(project, feed, keys)
         except dg.DagsterInvalidDefinitionError as error:
             broken[feed.name] = ConfigError(f"{feed.label}: {error}")
     feeds = [feed for feed in feeds if feed.name in assets]
@@ -40,23 +52,24 @@ def build_definitions(
         )
         for feed in feeds
     ]
+    shared_jobs = project_jobs(keys - {"pyspark"})
     lake = LakeResource(project_dir=str(project.root), env=env)
     own = dg.Definitions(
         assets=[asset for some in assets.values() for asset in some],
-        jobs=[*jobs, *DECISION_JOBS],
+        jobs=[*jobs, *shared_jobs.values()],
         sensors=[
-            *(feed_sensor(feed, lake, len(feeds)) for feed in feeds),
+            *(feed_sensor(feed, lake, sensor_keys, len(feeds)) for feed in feeds),
             *(broken_feed_sensor(n, e) for n, e in broken.items() if FEED_NAME.fullmatch(n)),
-            lake_crashed_runs,
+            crashed_runs_sensor(sensor_keys),
         ],
         schedules=[
             dg.ScheduleDefinition(
-                job=MAINTAIN_JOB,
+                job=shared_jobs["maintain"],
                 cron_schedule=project.settings.maintain,
                 execution_timezone="UTC",
                 default_status=dg.DefaultScheduleStatus.RUNNING,
             )
         ],
-        resources={"lake": lake},
+        resources={"lake": lake, **(resources if isinstance(resources, Mapping) else {})},
     )
-    return dg.Definitions.merge(own, watch_definitions(project))
+    return dg.Definitions.merge(own, watch_definitions(project, sensor_keys))

@@ -13,6 +13,13 @@ class LakeComponent(dg.Component, dg.Model, dg.Resolvable):
         ".", description="The folder that holds `feeds/`, from the root of the `dg` project."
     )
     env: str | None = Field(None, description="Reads `lake.<env>.yaml` in place of `lake.yaml`.")
+    resources: list[str] = Field(
+        [],
+        description="Which of `s3`, `snowflake`, `pyspark`, `glue` and `sns` to take from the "
+        "resources that the `dg` project binds.",
+    )
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        return build_definitions(context.project_root / self.project_dir, self.env or None)
+        return build_definitions(
+            context.project_root / self.project_dir, self.env or None, self.resources
+        )

@@ -1,4 +1,4 @@
-"""Where Dagster keeps a project's runs, so that `lake run` and `lake dev` see the same ones."""
+"""The folder in which a local Dagster keeps a project's runs. It imports no Dagster."""
 
 import os
 from pathlib import Path
@@ -27,10 +27,18 @@ run_coordinator:
 
 
 def dagster_home(project: Project) -> Path:
+    """Returns the folder, which may not exist."""
     if chosen := project.environment.get("DAGSTER_HOME"):
-        return Path(chosen).expanduser()
-    home = project.root / ".lake" / (f"dagster.{project.env}" if project.env else "dagster")
-    if not (home / "dagster.yaml").exists():
+        return Path(chosen).expanduser().resolve()
+    return (
+        project.root / ".lake" / (f"dagster.{project.env}" if project.env else "dagster")
+    ).resolve()
+
+
+def create_dagster_home(project: Project) -> Path:
+    """Returns the folder, made with our settings unless the user has chosen one."""
+    home = dagster_home(project)
+    if not (project.environment.get("DAGSTER_HOME") or (home / "dagster.yaml").exists()):
         with disk_errors("write", home):
             home.mkdir(parents=True, exist_ok=True)
             draft = home / f"dagster.{os.getpid()}"

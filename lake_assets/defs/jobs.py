@@ -7,28 +7,34 @@ import dagster as dg
 from pydantic import Field
 
 from lake_assets.admin.maintain import maintain, sweep_unfinished
-from lake_assets.defs.events import known_failures
+from lake_assets.defs.failures import known_failures
+from lake_assets.defs.links import as_shown, id_ranges
 from lake_assets.defs.purge import purge_runs
-from lake_assets.defs.resources import LakeResource
+from lake_assets.defs.resources import feed_context, services_of
 from lake_assets.errors import ConfigError, DataError, LakeError
 from lake_assets.ledger.entries import Delivery
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.review import approvals, decisions
-from lake_assets.views.links import DECISION_OPS, as_shown, id_ranges
 
 
 class RetryConfig(dg.Config):
+    """The run config of the job `retry`."""
+
     feed: str = Field(description="The feed's name.")
     reason: str = Field("", description="Recorded with the decision.")
 
 
 class RejectConfig(RetryConfig):
+    """The run config of the job `reject`."""
+
     file: str = Field("", description="A name, or `#id` for just that version. Empty: all held.")
 
 
 class ApproveConfig(RejectConfig):
+    """The run config of the job `approve`."""
+
     ids: str = Field("", description="In place of `file`: several deliveries, as in `2-40,43`.")
     rename: dict[str, str] = Field(
         {}, description="A new column name, and the old one. Then nothing else is accepted."
@@ -39,10 +45,9 @@ class ApproveConfig(RejectConfig):
 def _decide(
     context: dg.OpExecutionContext,
     config: RetryConfig,
-    lake: LakeResource,
     propose: Callable[[FeedContext], decisions.Proposal],
 ) -> None:
-    with known_failures(), redacted_errors(ctx := lake.feed_context(config.feed)):
+    with known_failures(), redacted_errors(ctx := feed_context(context, config.feed)):
         check_positions(ctx)
         proposal = propose(ctx)
         context.log.info("\n".join([*proposal.lines, *proposal.afterword]) or "Nothing is held.")
@@ -62,10 +67,9 @@ def _chosen(ctx: FeedContext, config: ApproveConfig) -> list[Delivery]:
     return held
 
 
-@dg.op(name=DECISION_OPS["approve"])
-def approve_delivery(
-    context: dg.OpExecutionContext, config: ApproveConfig, lake: LakeResource
-) -> None:
+def approve_delivery(context: dg.OpExecutionContext, config: ApproveConfig) -> None:
+    """Loads a held delivery despite the reasons that hold it."""
+
     def propose(ctx: FeedContext) -> decisions.Proposal:
         held = _chosen(ctx, config)
         if config.shown and any(config.shown != as_shown(ctx.fingerprint, d) for d in held):
@@ -75,29 +79,22 @@ def approve_delivery(
             )
         return approvals.propose_approval_of(ctx, held, config.rename)
 
-    _decide(context, config, lake, propose)
+    _decide(context, config, propose)
 
 
-@dg.op(name=DECISION_OPS["reject"])
-def reject_delivery(
-    context: dg.OpExecutionContext, config: RejectConfig, lake: LakeResource
-) -> None:
-    _decide(
-        context,
-        config,
-        lake,
-        lambda ctx: decisions.propose_rejection(ctx, config.file or None),
-    )
+def reject_delivery(context: dg.OpExecutionContext, config: RejectConfig) -> None:
+    """Gives a held delivery up."""
+    _decide(context, config, lambda ctx: decisions.propose_rejection(ctx, config.file or None))
 
 
-@dg.op(name=DECISION_OPS["retry"])
-def retry_feed(context: dg.OpExecutionContext, config: RetryConfig, lake: LakeResource) -> None:
-    _decide(context, config, lake, decisions.propose_retry)
+def retry_feed(context: dg.OpExecutionContext, config: RetryConfig) -> None:
+    """Judges held deliveries and quarantined rows again."""
+    _decide(context, config, decisions.propose_retry)
 
 
-@dg.op
-def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
-    services, faults = lake.services(), []
+def maintain_feeds(context: dg.OpExecutionContext) -> None:
+    """Compacts, checkpoints, vacuums and reconciles every table."""
+    services, faults = services_of(context), []
     for feed in services.project.feeds()[0]:
         try:
             purge_runs(
@@ -115,17 +112,23 @@ def maintain_feeds(context: dg.OpExecutionContext, lake: LakeResource) -> None:
         raise dg.Failure("\n".join(faults), allow_retries=False)
 
 
-def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
-    @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
+def _job(name: str, function: Callable[..., None], resource_keys: set[str]) -> dg.JobDefinition:
+    """Returns a job that runs one function, and is described by its docstring."""
+    op = dg.op(required_resource_keys=resource_keys)(function)
+
+    @dg.job(name=name, description=function.__doc__, executor_def=dg.in_process_executor)
     def job() -> None:
         op()
 
     return job
 
 
-DECISION_JOBS = [
-    _job("approve", approve_delivery, "Load a held delivery despite the reasons that hold it."),
-    _job("reject", reject_delivery, "Give a held delivery up."),
-    _job("retry", retry_feed, "Judge held deliveries and quarantined rows again."),
-]
-MAINTAIN_JOB = _job("maintain", maintain_feeds, "Compact, checkpoint, vacuum and reconcile.")
+def project_jobs(resource_keys: set[str]) -> dict[str, dg.JobDefinition]:
+    """Returns the decision jobs and `maintain`, by name."""
+    functions: dict[str, Callable[..., None]] = {
+        "approve": approve_delivery,
+        "reject": reject_delivery,
+        "retry": retry_feed,
+        "maintain": maintain_feeds,
+    }
+    return {name: _job(name, each, resource_keys) for name, each in functions.items()}

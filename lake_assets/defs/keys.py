@@ -1,11 +1,19 @@
 """The names that a feed has in Dagster."""
 
+from lake_assets.pipeline.steps import Step
+
 FEED_TAG = "lake/feed"
+STAGES: dict[Step, tuple[str, ...]] = {
+    "ingest": ("raw", "crawled", "curated"),
+    "delta": ("delta",),
+    "warehouse": ("warehouse",),
+}
+"""The assets that each step makes. An asset's key is its stage, then its feed."""
 
 
 def job_name(feed: str) -> str:
     return f"load_{feed}"
 
 
-def op_name(step: str, feed: str) -> str:
+def op_name(step: Step, feed: str) -> str:
     return f"{step}_{feed}"

@@ -10,21 +10,22 @@ from pathlib import Path
 import dagster as dg
 
 from lake_assets.defs.home import needs_purge
+from lake_assets.defs.keys import STAGES
+from lake_assets.defs.links import DECISION_OPS
 from lake_assets.errors import ServiceError, first_line
 from lake_assets.ledger import checkpoints
 from lake_assets.ledger.entries import digest
 from lake_assets.pipeline.commit.purge import readers_of
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.services.disk import disk_errors
-from lake_assets.views.links import DECISION_OPS
-from lake_assets.views.records import INGEST_STAGES
 
-_STAGES = {*INGEST_STAGES, "delta", "warehouse"}
+_STAGES = {stage for stages in STAGES.values() for stage in stages}
 _PAGE = 1000
 _LOCK_SECONDS = 60
 
 
 def purge_local_runs(ctx: FeedContext, home: str) -> None:
+    """Purges the instance in a folder, from outside Dagster."""
     try:
         with dg.DagsterInstance.from_config(home) as instance:
             purge_runs(instance, ctx, home)
@@ -37,7 +38,7 @@ def purge_local_runs(ctx: FeedContext, home: str) -> None:
 
 
 def purge_runs(instance: dg.DagsterInstance, ctx: FeedContext, home: str) -> None:
-    """Once for each instance. Dagster can delete only whole runs, and not single events."""
+    """Deletes the runs that may show old values, once. Dagster cannot delete single events."""
     if not needs_purge(ctx, home):
         return
     purged_at, feeds = ctx.state.purged_at, ctx.services.project.feed_names
@@ -55,7 +56,7 @@ def purge_runs(instance: dg.DagsterInstance, ctx: FeedContext, home: str) -> Non
         # The captured output goes first, since only the run leads to it.
         instance.compute_log_manager.delete_logs(prefix=[run_id])
         instance.delete_run(run_id)
-    instance.wipe_assets(keys)  # check results and the latest preview are kept apart from runs
+    instance.wipe_assets(keys)  # for check results, the last preview and the sensor's events
     _clear_traces(Path(home), runs)
     ctx.checkpoints[checkpoints.dagster_purged(digest(home))] = purged_at
 

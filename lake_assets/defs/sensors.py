@@ -1,4 +1,4 @@
-"""A sensor for each feed's files, and one for runs that die."""
+"""Each feed's sensor, which starts runs and shows other work, and one for runs that die."""
 
 import json
 import time
@@ -8,9 +8,11 @@ from dataclasses import asdict, dataclass, field
 import dagster as dg
 
 from lake_assets.config.loading import Feed
-from lake_assets.defs.events import known_failures
-from lake_assets.defs.keys import FEED_TAG, job_name, op_name
-from lake_assets.defs.resources import LakeResource
+from lake_assets.defs.failures import known_failures
+from lake_assets.defs.keys import FEED_TAG, STAGES, job_name, op_name
+from lake_assets.defs.reporting import AssetEvent, Reported, has_news, unreported_events
+from lake_assets.defs.resources import LakeResource, services_of
+from lake_assets.defs.specs import upstream_feeds
 from lake_assets.errors import LakeError
 from lake_assets.ledger import checkpoints
 from lake_assets.ledger.entries import digest
@@ -21,9 +23,9 @@ from lake_assets.pipeline.discover.freshness import alert_if_late
 from lake_assets.pipeline.discover.listing import finished, unseen
 from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
 from lake_assets.pipeline.discover.polling import Bookmark, peek, poll
+from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.notify.alerts import alert_failure
 from lake_assets.pipeline.publish.positions import check_positions
-from lake_assets.views.outline import upstream_feeds
 
 MIN_AGE_SECONDS = 2
 TICKS_PER_SECOND = 12
@@ -32,7 +34,7 @@ FIRST_RETRY_SECONDS = 30
 LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
 POSITIONS_SECONDS = 300
-"""How often the tables of an idle feed are asked where they stand."""
+"""How often the tables of an idle feed are asked where they stand, and Dagster what it shows."""
 _DEAD = 0
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -44,6 +46,8 @@ _UNFINISHED = [
 
 @dataclass
 class Cursor:
+    """What a feed's sensor remembers from one tick to the next."""
+
     bookmark: dict = field(default_factory=dict)
     work: str = ""
     """What the last run was asked to do. If that is still to do, the run failed."""
@@ -53,10 +57,16 @@ class Cursor:
     positions_checked_at: float = 0
     unleased_since: dict[str, float] = field(default_factory=dict)
     """By unfinished Dagster run, since when the feed has had no lease."""
+    reported: dict = field(default_factory=dict)
+    assets_checked_at: float = 0
 
 
-def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefinition:
-    """An idle tick takes no resource and no instance: either would open Dagster's databases."""
+def feed_sensor(
+    feed: Feed, lake: LakeResource, resource_keys: set[str], feeds: int
+) -> dg.SensorDefinition:
+    """Returns the sensor of one of `feeds` feeds."""
+    # Taking any resource opens Dagster's databases, which an idle tick has no other need of.
+    takes_resources = resource_keys != {"lake"}
     looking_is_cheap = feed.settings.source.queue or not feed.source.startswith("s3://")
 
     @dg.sensor(
@@ -65,13 +75,17 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
         description=f"Starts a run when a file arrives for {feed.name}, or anything else waits.",
         minimum_interval_seconds=max(2 if looking_is_cheap else 30, feeds // TICKS_PER_SECOND),
         default_status=dg.DefaultSensorStatus.RUNNING,
+        required_resource_keys=resource_keys if takes_resources else None,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = Cursor(**json.loads(context.cursor or "{}"))
         with known_failures():
-            ctx = _fresh_context(lake, feed.name)
+            services = services_of(context) if takes_resources else lake.services()
+            ctx = FeedContext(services.project.feed(feed.name), services)
             try:
                 idle = _why_not(context, ctx, cursor)
+                with redacted_errors(ctx):
+                    events = _events_to_show(context, ctx, cursor)
             except LakeError as error:  # no run will start, so nothing else would tell
                 alert_failure(ctx, "run_failed", str(error))
                 raise
@@ -79,17 +93,28 @@ def feed_sensor(feed: Feed, lake: LakeResource, feeds: int) -> dg.SensorDefiniti
             "ops": {op_name("ingest", feed.name): {"config": {"min_age_seconds": MIN_AGE_SECONDS}}}
         }
         requests = [] if idle else [dg.RunRequest(run_config=config)]
-        return dg.SensorResult(requests, skip_reason=idle, cursor=json.dumps(asdict(cursor)))
+        return dg.SensorResult(requests, idle, json.dumps(asdict(cursor)), asset_events=[*events])
 
     return sensor
 
 
-def _fresh_context(lake: LakeResource, name: str) -> FeedContext:
-    services = lake.services()
-    return FeedContext(services.project.feed(name), services)
+def _events_to_show(
+    context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Cursor
+) -> list[AssetEvent]:
+    """Returns the unreported work, unless a run is under way: that may be about to show it."""
+    reported = Reported(**cursor.reported)
+    may_be_wiped = time.time() > cursor.assets_checked_at + POSITIONS_SECONDS
+    if not ((may_be_wiped and ctx.state.head) or has_news(ctx, reported)):
+        return []
+    if is_held(ctx.checkpoints[checkpoints.LEASE]) or _is_running(context.instance, ctx, cursor):
+        return []
+    events = unreported_events(context.instance, ctx, reported)
+    cursor.reported, cursor.assets_checked_at = asdict(reported), time.time()
+    return events
 
 
 def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Cursor) -> str | None:
+    """Returns the reason to start no run, or None to start one."""
     bookmark = Bookmark(**cursor.bookmark)
     arrivals = poll(ctx, bookmark, MIN_AGE_SECONDS)
     cursor.bookmark = asdict(bookmark)
@@ -130,12 +155,18 @@ def _reference_behind(ctx: FeedContext) -> str | None:
 
 
 def _is_running(instance: dg.DagsterInstance, ctx: FeedContext, cursor: Cursor) -> bool:
-    """Goes by the lease, since Dagster shows a run whose machine died as started for ever.
+    """Returns whether a run is at work on the feed, or about to be.
 
+    It goes by the lease, since Dagster shows a run whose machine died as started for ever.
     A run that is starting, or between two steps, has as long as a lease lasts to take it.
     """
     now, leased = time.time(), is_held(ctx.checkpoints[checkpoints.LEASE])
-    runs = instance.get_runs(dg.RunsFilter(job_name=job_name(ctx.name), statuses=_UNFINISHED))
+    runs = [*instance.get_runs(dg.RunsFilter(job_name=job_name(ctx.name), statuses=_UNFINISHED))]
+    # The Materialize button and a user's own jobs run the same assets under other names.
+    keys = [dg.AssetKey([stage, ctx.name]) for stages in STAGES.values() for stage in stages]
+    planned = {record.asset_entry.last_run_id for record in instance.get_asset_records(keys)}
+    if run_ids := [run_id for run_id in planned if run_id]:
+        runs += instance.get_runs(dg.RunsFilter(run_ids=run_ids, statuses=_UNFINISHED))
     seen, cursor.unleased_since = cursor.unleased_since, {}
     for run in runs:
         since = seen.get(run.run_id, now)
@@ -146,7 +177,7 @@ def _is_running(instance: dg.DagsterInstance, ctx: FeedContext, cursor: Cursor) 
 
 
 def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:
-    """A broken feed file stops its own feed only, and shows as this sensor's error."""
+    """Returns a sensor whose error shows a feed file's mistake. Other feeds go on."""
 
     @dg.sensor(
         name=f"{name}_files",
@@ -161,12 +192,22 @@ def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:
     return sensor
 
 
-@dg.run_failure_sensor(
-    description="Alerts on a run that died. A step that fails sends its own alert.",
-    default_status=dg.DefaultSensorStatus.RUNNING,
-)
-def lake_crashed_runs(context: dg.RunFailureSensorContext, lake: LakeResource) -> None:
-    name = context.dagster_run.tags.get(FEED_TAG)
-    if name and not context.get_step_failure_events():
-        cause = f"Run {context.dagster_run.run_id} ended without finishing its steps."
-        alert_failure(_fresh_context(lake, name), "run_failed", cause)
+def crashed_runs_sensor(resource_keys: set[str]) -> dg.SensorDefinition:
+    """Returns the sensor that alerts on a run that died."""
+
+    def alert(context: dg.RunStatusSensorContext) -> None:
+        run, failure = context.dagster_run, dg.DagsterEventType.STEP_FAILURE
+        name = run.tags.get(FEED_TAG)
+        if name and not context.instance.get_records_for_run(run.run_id, of_type=failure).records:
+            services = services_of(context)
+            cause = f"Run {run.run_id} ended without finishing its steps."
+            alert_failure(FeedContext(services.project.feed(name), services), "run_failed", cause)
+
+    return dg.RunStatusSensorDefinition(
+        "lake_crashed_runs",
+        dg.DagsterRunStatus.FAILURE,
+        alert,
+        description="Alerts on a run that died. A step that fails sends its own alert.",
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        required_resource_keys=resource_keys,
+    )

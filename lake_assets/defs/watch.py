@@ -7,19 +7,19 @@ import dagster as dg
 from lake_assets.admin.watch import watch_table
 from lake_assets.config.loading import Project
 from lake_assets.config.project import Watch
-from lake_assets.defs.resources import LakeResource
-from lake_assets.errors import LakeError
+from lake_assets.defs.failures import known_failures
+from lake_assets.defs.resources import services_of
 
 
-def watch_definitions(project: Project) -> dg.Definitions:
-    """They take the resource `lake`, a `LakeResource`."""
+def watch_definitions(project: Project, resource_keys: set[str]) -> dg.Definitions:
+    """Returns the jobs and their schedules."""
     jobs: dict[str, dg.JobDefinition] = {}
     schedules = []
     for watch in project.settings.watch:
         name = "watch_" + re.sub(r"\W", "_", watch.table, flags=re.ASCII)
         while name in jobs:  # `a.b_c` and `a_b.c`
             name += "_"
-        jobs[name] = _job(name, watch)
+        jobs[name] = _job(name, watch, resource_keys)
         schedules.append(
             dg.ScheduleDefinition(
                 name=f"{name}_schedule",
@@ -32,13 +32,11 @@ def watch_definitions(project: Project) -> dg.Definitions:
     return dg.Definitions(jobs=list(jobs.values()), schedules=schedules)
 
 
-def _job(name: str, watch: Watch) -> dg.JobDefinition:
-    @dg.op(name=f"{name}_compare")
-    def compare(context: dg.OpExecutionContext, lake: LakeResource) -> None:
-        try:
-            report = watch_table(lake.services(), watch)
-        except LakeError as error:
-            raise dg.Failure(str(error)) from None
+def _job(name: str, watch: Watch, resource_keys: set[str]) -> dg.JobDefinition:
+    @dg.op(name=f"{name}_compare", required_resource_keys=resource_keys)
+    def compare(context: dg.OpExecutionContext) -> None:
+        with known_failures():
+            report = watch_table(services_of(context), watch)
         for change in report.changes:
             context.log.warning("%s: %s", watch.table, change.describe())
         context.add_output_metadata(report.to_json())

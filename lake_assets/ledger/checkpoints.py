@@ -31,6 +31,14 @@ class TablesLoaded(NamedTuple):
     layout: str = ""
 
 
+class TableLoadResult(NamedTuple):
+    """When a table step last brought its table up to an entry, and what its checks then found."""
+
+    entry: int = 0
+    time: str = ""
+    checks: tuple[tuple[str, bool, str], ...] = ()
+
+
 def _number(name: str) -> Checkpoint[int]:
     return Checkpoint(name, 0, int)
 
@@ -84,6 +92,10 @@ def crawls_registered(catalog: str) -> Checkpoint[int]:
 
 def tables_registered(catalog: str, tables: int) -> Checkpoint[int]:
     return _number(f"tables.{catalog}.{tables}")
+
+
+def load_result(step: str) -> Checkpoint[TableLoadResult]:
+    return _json(f"result.{step}", TableLoadResult(), TableLoadResult)
 
 
 def dagster_purged(instance: str) -> Checkpoint[int]:

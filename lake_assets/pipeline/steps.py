@@ -7,7 +7,7 @@ from typing import Literal
 
 from lake_assets.errors import ConfigError, LakeError
 from lake_assets.ledger import checkpoints
-from lake_assets.ledger.entries import Delivery
+from lake_assets.ledger.entries import Delivery, now
 from lake_assets.ledger.lease import Busy
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.archive import archive
@@ -40,6 +40,8 @@ class StepResult:
     failure: LakeError | None = None
     delayed: list[LakeError] = field(default_factory=list)
     """Failures that stop no table, such as an alert's or the archive's. A later run tries again."""
+    entries: range = range(0)
+    """The numbers of the ledger entries that it committed."""
     arrived: Sequence[Delivery] = ()
     judged: Sequence[Delivery] = ()
     blocked: bool = False
@@ -50,6 +52,11 @@ class StepResult:
 
 def steps_of(ctx: FeedContext) -> tuple[Step, ...]:
     return ("ingest", "delta", "warehouse") if ctx.services.warehouse else ("ingest", "delta")
+
+
+def judged_among(deliveries: Sequence[Delivery]) -> list[Delivery]:
+    """Returns those deliveries that have a verdict."""
+    return [d for d in deliveries if d.state in ("loaded", "held", "duplicate")]
 
 
 def run_steps(ctx: FeedContext, arrivals: Sequence[Arrival] | None = None) -> list[StepResult]:
@@ -106,10 +113,12 @@ def _work(
         publish(ctx)
         ctx.checkpoints.clear(checkpoints.last_alert("run_failed"))
         _reconcile(ctx, result, thorough=not loads)
+        _save_result(ctx, result, loads)
     else:
         loads = warehouse_is_behind(ctx)
         load_warehouse(ctx)
         _reconcile(ctx, result, thorough=not loads)
+        _save_result(ctx, result, loads)
 
 
 def _ingest(
@@ -122,7 +131,7 @@ def _ingest(
     unread = validate_pending(ctx, arrivals, min_age)
     changed, behind = ctx.log.changed_since(start), tables_are_behind(ctx)
     result.arrived = [delivery for delivery in changed if delivery.id > known]
-    result.judged = [d for d in changed if d.state in ("loaded", "held", "duplicate")]
+    result.entries, result.judged = range(start + 1, ctx.state.head + 1), judged_among(changed)
     all_held = bool(result.judged) and all(d.state == "held" for d in result.judged)
     result.blocked = all_held and not behind
     result.goes_on = bool(ctx.state.changed_at) and not result.blocked
@@ -143,6 +152,14 @@ def _reconcile(ctx: FeedContext, result: StepResult, thorough: bool) -> None:
     reconcile = reconcile_delta if result.step == "delta" else reconcile_warehouse
     result.checks = list(reconcile(ctx, table, thorough))
     result.goes_on = table.exists and (result.step == "delta" or not warehouse_is_behind(ctx))
+
+
+def _save_result(ctx: FeedContext, result: StepResult, loaded: bool) -> None:
+    """Saves the time and checks of a table step, for Dagster's sensor to show."""
+    checkpoint, checks = checkpoints.load_result(result.step), tuple(result.checks)
+    if result.table and result.goes_on and (loaded or ctx.checkpoints[checkpoint].checks != checks):
+        saved = checkpoints.TableLoadResult(result.table.position.number, now(), checks)
+        ctx.checkpoints[checkpoint] = saved
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +14,7 @@ from lake_assets.errors import ConfigError, FileChanged
 from lake_assets.services.alerts import Alerts
 from lake_assets.services.alerts.file import FileAlerts
 from lake_assets.services.alerts.routing import Route, Router
-from lake_assets.services.aws.clients import Aws, ClientFactory
+from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
 from lake_assets.services.catalog.sqlite import SqliteCatalog
 from lake_assets.services.ledger_db import Ledger
@@ -35,11 +35,13 @@ _PROJECT = "#project"
 class Connectors:
     """Other ways to connect than the default ones. Dagster's runs fill them from resources."""
 
-    aws: ClientFactory | None = None
-    """Makes a boto3 client, given a service's name."""
+    aws: Mapping[str, Aws] = field(default_factory=dict)
+    """By service: `s3`, `glue` or `sns`."""
+    topic_arn: str | None = None
+    """An SNS topic that gets the usual alerts, unless the settings name it."""
     snowflake: Callable[[], AbstractContextManager[Any]] | None = None
-    spark: Callable[[Mapping[str, str]], Any] | None = None
-    """Starts a Spark session, given its settings."""
+    spark: Callable[[], Any] | None = None
+    """Returns a Spark session that is not ours to stop."""
 
 
 class Owner(NamedTuple):
@@ -53,11 +55,15 @@ class Services:
     def __init__(self, project: Project, connectors: Connectors | None = None) -> None:
         self.project = project
         self.connectors = connectors or Connectors()
-        self.aws = Aws(project.environment, self.connectors.aws)
+        self.aws = Aws(project.environment)
         self._stores: dict[str, Store] = {}
         self._claimed = False
         self.warehouse_answers = True
         """False once it has failed to tell a position, so that each feed does not wait for it."""
+
+    def aws_for(self, service: str) -> Aws:
+        """Returns the connection that a connector gives for a service, or else the default."""
+        return self.connectors.aws.get(service, self.aws)
 
     @property
     def storage(self) -> Store:
@@ -70,7 +76,7 @@ class Services:
             if root.startswith("s3://"):
                 from lake_assets.services.storage.s3 import S3Store
 
-                self._stores[location] = S3Store(self.aws, root)
+                self._stores[location] = S3Store(self.aws_for("s3"), root)
             else:
                 self._stores[location] = LocalStore(root)
         return self._stores[location]
@@ -93,12 +99,14 @@ class Services:
         if self.project.settings.catalog.type == "glue":
             from lake_assets.services.catalog.glue import GlueCatalog
 
-            return GlueCatalog(self.aws)
+            return GlueCatalog(self.aws_for("glue"))
         return SqliteCatalog(self.project.local_folder / "catalog.sqlite")
 
     @cached_property
     def alerts(self) -> Alerts:
-        configured = self.project.settings.alerts
+        configured, topic = list(self.project.settings.alerts), self.connectors.topic_arn
+        if topic and all(settings.topic_arn != topic for settings in configured):
+            configured.append(AlertSettings(type="sns", topic_arn=topic))
         own = [settings for settings in configured if settings.type == "file"]
         # Unless it is given a filter, the file has the usual events and all that went elsewhere.
         filters = {"file": own or [AlertSettings(type="file"), *configured]}
@@ -115,7 +123,7 @@ class Services:
         if settings.topic_arn is not None:
             from lake_assets.services.alerts.sns import SnsAlerts
 
-            return SnsAlerts(self.aws, settings.topic_arn)
+            return SnsAlerts(self.aws_for("sns"), settings.topic_arn)
         if settings.url is not None:
             from lake_assets.services.alerts.webhook import WebhookAlerts
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import dagster as dg
 import pyarrow.parquet
 import pytest
 
@@ -187,4 +188,7 @@ def test_the_demo_tells_its_story(box, tmp_path):
         ("a.csv", "loaded"),
         ("b.csv", "held"),
     ]
+    with dg.DagsterInstance.from_config(str(tmp_path / "demo/.lake/dagster")) as instance:
+        runs = [(run.job_name, run.is_success) for run in instance.get_runs()]
+    assert runs == [("load_policies", True), ("load_sales", True)]
     assert "not empty" in box.lake("demo", str(tmp_path / "demo"), code=2).stderr

@@ -9,10 +9,11 @@ class Deployment:
 
     def __init__(self, box, instance):
         self.box, self.instance, self.cursors = box, instance, {}
+        self.resources, self.reported = {}, []
 
     @property
     def definitions(self):
-        return build_definitions(self.box.root)
+        return build_definitions(self.box.root, resources=self.resources)
 
     def run(self, job, run_config=None, **options):
         job = self.definitions.resolve_job_def(job)
@@ -30,7 +31,9 @@ class Deployment:
             resources=definitions.resources,
         ) as context:
             tick = definitions.resolve_sensor_def(f"{feed}_files").evaluate_tick(context)
-        self.cursors[feed] = tick.cursor
+        self.cursors[feed], self.reported = tick.cursor, tick.asset_events
+        for event in tick.asset_events:  # as the daemon does
+            self.instance.report_runless_asset_event(event)
         return tick.run_requests[0] if tick.run_requests else tick.skip_message
 
     def asks_for_run(self, feed):

@@ -64,6 +64,15 @@ def test_the_graph(box):
     assert sensors == ["customers_files", "orders_files", "lake_crashed_runs"]
 
 
+def test_the_code_version_moves_with_what_could_change_a_verdict(box):
+    versions = []
+    for text in ("", "description: Web orders", "rules: 'Rules = [ RowCount > 1 ]'"):
+        box.feed("orders", text)
+        (version,) = {spec.code_version for spec in specs(build_definitions(box.root)).values()}
+        versions.append(version)
+    assert versions[0] == versions[1] != versions[2] == box.context("orders").fingerprint
+
+
 def test_feeds_that_read_each_other_make_no_cycle(box):
     box.configure(warehouse="none")
     for name, other in (("a", "b"), ("b", "a"), ("c", "a"), ("d", "d")):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
-from lake_assets.views.text import verbatim
+from lake_assets.defs.text import verbatim
 
 
 @pytest.fixture

@@ -72,6 +72,31 @@ def test_runs_of_checks_alone_go_and_so_does_captured_output(box, deployment):
     assert box.files_holding(SALARY) == []
 
 
+def test_what_the_sensor_showed_holds_no_value_and_is_shown_anew(box, deployment):
+    def judge():
+        box.lake("run", code=1)
+        deployment.tick("f")
+        assert any(not getattr(event, "passed", True) for event in deployment.reported)
+        assert not [path for path in box.files_holding(SALARY) if path.startswith("home")]
+
+    load_then_hold(box, judge)
+    box.lake("rebuild", "f", "--yes", code=1)
+    assert not (box.root / ".lake").exists()
+    deployment.run("maintain")
+    crawled = dg.AssetKey(["crawled", "f"])
+    assert deployment.instance.get_latest_materialization_event(crawled) is None
+    deployment.tick("f")
+    assert deployment.instance.get_latest_materialization_event(crawled)
+    assert box.files_holding(SALARY) == []
+
+
+def test_the_command_line_purges_a_home_that_exists(box, deployment, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(box.root / "home"))
+    load_then_hold(box, lambda: deployment.run("load_f"))
+    box.lake("rebuild", "f", "--yes", code=1)
+    assert deployment.instance.get_runs() == [] == box.files_holding(SALARY)
+
+
 def test_another_feeds_rules_forget_what_they_read(box, deployment):
     box.feed("f")
     box.drop("f/1.csv", f"id,salary\n1,{SALARY}\n")

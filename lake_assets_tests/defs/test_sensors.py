@@ -213,6 +213,6 @@ def test_a_run_that_dies_is_reported(box, dagster):
     context = dg.build_run_status_sensor_context(
         "crashes", event, dagster.instance, run, resources=resources
     )
-    with context.for_run_failure() as failure:
-        sensors.lake_crashed_runs(failure)
+    with context as failure:
+        dagster.definitions.resolve_sensor_def("lake_crashed_runs")(failure)
     assert run.run_id in box.alerts("run_failed")[0]["message"]

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
+from lake_assets.defs import metadata
 from lake_assets.pipeline.review import approvals, decisions
-from lake_assets.views.metadata import curated_metadata
 
 OPEN = "key: id\nwhere: st = 'open'\n"
 UPSERT = "load: upsert\n" + OPEN
@@ -48,7 +48,7 @@ def test_only_its_masked_key_is_stored_and_it_shows_as_no_row(box):
     assert box.rows("f", "note") == [("b",)]
     assert box.files_holding("Planted") == []
     assert pl.read_parquet(box.root / "lake/curated/f/*.parquet").height == 2
-    shown = curated_metadata(box.context("f"), [])
+    shown = metadata.curated(box.context("f")) | metadata.preview(box.context("f"))
     assert shown["dagster/row_count"] == 2 and "open" in str(shown["preview"])
 
 

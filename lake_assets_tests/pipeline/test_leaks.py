@@ -51,7 +51,6 @@ def printed(box, monkeypatch, capfd, caplog):
     logged = [record.getMessage() for record in caplog.get_records("call")]
     text = "".join([*outputs, *capfd.readouterr(), *logged])
     assert [value for value in PLANTED if value in text] == []
-    assert list(box.root.glob(".lake/dagster/history/**/*.db"))
     assert box.files_holding(*PLANTED) == []
 
 

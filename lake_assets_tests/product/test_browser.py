@@ -59,6 +59,10 @@ def test_a_held_file_is_seen_and_approved_without_a_terminal(box, page):
     box.feed("orders", ORDERS)
     box.drop("orders/2024-03-01.csv", GOOD)
     box.drop("orders/2024-03-02.csv", DRIFTED)
+    box.feed("prices", "rules: 'Rules = [ RowCount > 1 ]'")
+    box.drop("prices/good.csv", "n\n1\n2\n")
+    box.drop("prices/short.csv", "n\n3\n")
+    box.lake("run", "prices", code=1)
     with lake_dev(box.root) as (_, port):
         ui = f"http://127.0.0.1:{port}"
         assert wait_for(lambda: finished_runs(port, "load_orders")) == ["SUCCESS"]
@@ -74,6 +78,15 @@ def test_a_held_file_is_seen_and_approved_without_a_terminal(box, page):
             expect(page.get_by_text(badge, exact=True)).to_be_visible()
         expect(page.get_by_text("Loading...")).to_have_count(0)
         keep_picture(page, "lineage", x=120, y=335, width=1322, height=170)
+
+        # What `lake run` did shows too, with no Dagster run.
+        page.goto(f"{ui}/assets/warehouse/prices?view=events")
+        expect(page.get_by_text("finished_at").first).to_be_visible()
+        page.goto(f"{ui}/assets/crawled/prices?view=checks&checkDetail=nothing_held")
+        expect(page.locator("code", has_text="short.csv")).to_be_visible()
+        expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+        expect(page.get_by_role("link", name="Approve")).to_be_visible()
+        assert finished_runs(port, "load_prices") == []
 
         check = f"{ui}/assets/crawled/orders?view=checks&checkDetail=nothing_held"
         page.goto(check)

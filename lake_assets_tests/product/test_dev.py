@@ -37,9 +37,9 @@ def test_a_port_in_use_is_named(box):
         assert f"Port {port}: Address already" in box.lake("dev", "-p", port, code=2).output
 
 
-def test_the_keeper_ends_what_its_command_left_behind(tmp_path):
+def test_the_supervisor_ends_what_its_command_left_behind(tmp_path):
     sleeper = f"{sys.executable} -c 'import time; time.sleep(99)' {tmp_path}"
-    keeper = [
+    supervisor = [
         sys.executable,
         "-m",
         "lake_assets.cli.process_supervisor",
@@ -47,6 +47,6 @@ def test_the_keeper_ends_what_its_command_left_behind(tmp_path):
         "-c",
         f"{sleeper} & exit 7",
     ]
-    with subprocess.Popen(keeper, stdin=subprocess.PIPE) as process:
+    with subprocess.Popen(supervisor, stdin=subprocess.PIPE) as process:
         assert process.wait() == 7
     wait_for(lambda: not processes_naming(str(tmp_path)), 5)

@@ -45,14 +45,14 @@ def dev(session: Session, port: int) -> None:
     """
     from filelock import FileLock, Timeout
 
-    from lake_assets.defs.home import dagster_home
+    from lake_assets.defs.home import create_dagster_home
 
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise ConfigError(f"Port {port}: {reason}. Choose another with --port.") from None
-    home = dagster_home(session.project).resolve()
+    home = create_dagster_home(session.project)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
@@ -71,7 +71,7 @@ def dev(session: Session, port: int) -> None:
 
 
 def _dagster(project: "Project", home: Path, port: int) -> subprocess.Popen[bytes]:
-    """Leaving its `with` block closes the keeper's input, and waits for the end."""
+    """Leaving its `with` block closes the supervisor's input, and waits for the end."""
     environment = os.environ | {
         "DAGSTER_HOME": str(home),
         "LAKE_PROJECT": str(project.root),

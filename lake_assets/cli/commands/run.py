@@ -83,15 +83,14 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], overview: Ove
 
 
 def _erase_history(ctx: "FeedContext") -> None:
-    """After a mask has changed. Dagster is imported only until that has been done."""
+    """Purges a local Dagster's history after a mask has changed. Only then is Dagster imported."""
     from lake_assets.defs.home import dagster_home, needs_purge
 
-    if ctx.state.purged_at:
-        home = str(dagster_home(ctx.services.project))
-        if needs_purge(ctx, home):
-            from lake_assets.defs.purge import purge_local_runs
+    home = dagster_home(ctx.services.project)
+    if needs_purge(ctx, str(home)) and home.exists():
+        from lake_assets.defs.purge import purge_local_runs
 
-            purge_local_runs(ctx, home)
+        purge_local_runs(ctx, str(home))
 
 
 def dry_run_feeds(session: Session, contexts: Sequence["FeedContext"], overview: Overview) -> int:

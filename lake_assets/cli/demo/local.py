@@ -11,6 +11,9 @@ from lake_assets.cli import main
 from lake_assets.cli.session import Session
 from lake_assets.config.loading import Project
 from lake_assets.config.scaffold import scaffold
+from lake_assets.defs.keys import job_name
+from lake_assets.defs.launch import run_job
+from lake_assets.errors import ServiceError
 from lake_assets.services.connect import Services
 
 FEEDS = {
@@ -43,9 +46,13 @@ on_failure: quarantine
 
 
 class Scene(NamedTuple):
+    """One part of the demo: files that arrive, and what is then run."""
+
     title: str
     files: Mapping[str, str]
     commands: tuple[str, ...]
+    jobs: tuple[str, ...] = ()
+    """Feeds whose Dagster job runs before the commands."""
 
 
 SCENES = (
@@ -61,6 +68,7 @@ SCENES = (
             "2,900-33-4444,555-010-2222,-5.00\n3,900-55-6666,555-010-3333,12.00\n",
         },
         ("run", "query --warehouse 'select invoice_id, ssn, phone, amount from invoices'"),
+        jobs=("sales", "policies"),
     ),
     Scene(
         "One invoice broke a rule, and is kept with its reason", {}, ("show invoices january.csv",)
@@ -112,6 +120,10 @@ def play_scenes(session: Session, root: Path) -> None:
         session.say(f"\n{number}. {scene.title}", "cyan", bold=True)
         for name, text in scene.files.items():
             landing.write(name, text.encode())
+        for feed in scene.jobs:
+            if not run_job(project, feed):
+                raise ServiceError(f"The Dagster job {job_name(feed)} failed.")
+            session.say(f"The Dagster job {job_name(feed)} has loaded {feed}.")
         play(session, root, scene.commands)
 
 

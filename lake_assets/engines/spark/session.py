@@ -14,7 +14,7 @@ from lake_assets.config.project import EngineSettings
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.quality.limits import SECONDS_VARIABLE, base_seconds
 
-Connect = Callable[[Mapping[str, str]], Any]
+Connect = Callable[[], Any]
 
 _ENCRYPTION = "spark.io.encryption.enabled"
 _DEFAULTS = {
@@ -55,7 +55,7 @@ _running: list[_Running] = []
 
 
 def require_spark() -> None:
-    if not all(map(importlib.util.find_spec, ("pyspark", "dagster_pyspark"))):
+    if not importlib.util.find_spec("pyspark"):
         raise ConfigError(
             "`engine: spark` needs the extra lake-assets[spark]. In a clone: pip install '.[spark]'"
         )
@@ -95,7 +95,10 @@ def renew_log_level(spark: Any) -> None:
 
 
 def session_for(settings: EngineSettings, connect: Connect | None = None) -> Any:
-    """A SQL session of our own. A process has one context, so other settings restart it."""
+    """Returns a SQL session of our own, on the context of `connect` if that is given.
+
+    A process has one context, so other settings restart it.
+    """
     config = spark_config(settings)
     if _running and _running[0].config == config and _is_alive(_running[0].sql):
         return _running[0].sql
@@ -105,9 +108,14 @@ def session_for(settings: EngineSettings, connect: Connect | None = None) -> Any
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
-    if theirs := SparkContext._active_spark_context:
-        _require_fit(theirs, config)
-    spark = SparkSession.builder.getOrCreate() if theirs else _start(config, connect or _connect)
+    if connect:
+        theirs = spark = connect()
+        _require_fit(spark.sparkContext, {_ENCRYPTION: "true"})
+    elif theirs := SparkContext._active_spark_context:
+        _require_fit(theirs, {name: config[name] for name in ("spark.master", _ENCRYPTION)})
+        spark = SparkSession.builder.getOrCreate()
+    else:
+        spark = _start(config)
     _running.append(_Running(config, sql := spark.newSession(), ours=not theirs))
     for name, value in _SQL.items():
         sql.conf.set(name, value)
@@ -125,18 +133,13 @@ def _is_alive(spark: Any) -> bool:
     return context is not None and not context.sc().isStopped()
 
 
-def _connect(config: Mapping[str, str]) -> Any:
-    from pyspark.sql import SparkSession
-
-    return SparkSession.builder.config(map=dict(config)).getOrCreate()
-
-
-def _start(config: Mapping[str, str], connect: Connect) -> Any:
+def _start(config: Mapping[str, str]) -> Any:
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
+    from pyspark.sql import SparkSession
 
     try:
-        spark = connect(config)
+        spark = SparkSession.builder.config(map=dict(config)).getOrCreate()
     except (Py4JError, PySparkException) as error:
         # No row has been read yet, so this text can quote none.
         cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
@@ -148,7 +151,7 @@ def _start(config: Mapping[str, str], connect: Connect) -> Any:
 
 
 def _require_fit(context: Any, config: Mapping[str, str]) -> None:
-    for name in ("spark.master", _ENCRYPTION):
+    for name in config:
         if context.getConf().get(name, "").lower() != config[name].lower():
             raise ConfigError(
                 f"This process already has a Spark session, and its {name} is not "

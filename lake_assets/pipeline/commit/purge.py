@@ -19,9 +19,9 @@ ERASED = "the details were erased when a mask changed"
 QUOTING_EVENTS = ("held", "quarantined")
 
 
-def without_details(delivery: Delivery) -> Delivery:
+def without_details(delivery: Delivery, note: str = ERASED) -> Delivery:
     reasons = [
-        replace(r, message=f"{r.subject}: {ERASED}") if r.kind == "quality" and r.subject else r
+        replace(r, message=f"{r.subject}: {note}") if r.kind == "quality" and r.subject else r
         for r in delivery.reasons
     ]
     return delivery.replace(reasons=tuple(reasons))

@@ -25,6 +25,10 @@ def missed_deadline(ctx: FeedContext, now: datetime) -> datetime | None:
     return due if last <= (previous if arrivals else due) else None
 
 
+def is_late(ctx: FeedContext) -> bool:
+    return bool(missed_deadline(ctx, datetime.now(UTC)))
+
+
 def alert_if_late(ctx: FeedContext, now: datetime | None = None) -> None:
     if due := missed_deadline(ctx, now or datetime.now(UTC)):
         when = f"{due:%Y-%m-%d %H:%M} UTC"

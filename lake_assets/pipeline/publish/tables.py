@@ -50,6 +50,19 @@ def warehouse_is_behind(ctx: FeedContext) -> bool:
     return ctx.checkpoints[checkpoints.WAREHOUSE_LOADED] != warehouse_target(ctx)
 
 
+def last_load(ctx: FeedContext, step: str) -> checkpoints.TableLoadResult | None:
+    """Returns how the `delta` or `warehouse` step ended, or None while its table is behind."""
+    loaded = checkpoints.DELTA_LOADED if step == "delta" else checkpoints.WAREHOUSE_LOADED
+    target = delta_target(ctx) if step == "delta" else warehouse_target(ctx)
+    if not target.entry or ctx.checkpoints[loaded] != target:
+        return None
+    saved = ctx.checkpoints[checkpoints.load_result(step)]
+    if saved.entry == target.entry:
+        return saved
+    # The run died before it saved a result, or was of a release that saved none.
+    return checkpoints.TableLoadResult(target.entry, ctx.log.entry(target.entry).time)
+
+
 def delta_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
     """Returns what the Delta checkpoint is once the tables have caught up."""
     return checkpoints.TablesLoaded(

@@ -4,7 +4,9 @@ import importlib.util
 
 import pytest
 
+from lake_assets import build_definitions
 from lake_assets.config.project import EngineSettings
+from lake_assets.engines.spark import session
 from lake_assets.engines.spark.engine import SparkEngine
 from lake_assets.engines.spark.session import session_for, spark_config, stop_session
 from lake_assets.errors import ConfigError, ServiceError
@@ -22,16 +24,11 @@ def waiting(box):
     return box
 
 
-def test_a_run_starts_spark_through_dagster_and_stops_it(waiting, spark_home, monkeypatch):
-    from dagster_pyspark import resources
+def test_a_run_starts_spark_and_stops_it(waiting, spark_home, monkeypatch):
     from pyspark import SparkContext
 
-    started, start = [], resources.spark_session_from_config
-    monkeypatch.setattr(
-        resources,
-        "spark_session_from_config",
-        lambda config: started.append(config) or start(config),
-    )
+    started, start = [], session._start
+    monkeypatch.setattr(session, "_start", lambda config: started.append(config) or start(config))
     # Each half alone fits a type that would alter a value of the other, so both are read again.
     values = {30_000: 2**53 + 1, 79_000: 0.5}
     text = "id,v\n" + "".join(f"{id},{values.get(id, 1)}\n" for id in range(80_000))
@@ -59,6 +56,18 @@ def test_a_programs_own_session_is_used_if_it_fits_and_is_left_running(spark_hom
         assert own.range(3).count() == 3
         with pytest.raises(ConfigError, match=r"its spark\.master is not local\[2\]"):
             session_for(EngineSettings(type="spark", master="local[2]"))
+
+
+def test_a_bound_resource_outranks_the_projects_master_and_is_left_running(waiting, spark_home):
+    from dagster_pyspark import LazyPySparkResource
+    from pyspark.sql import SparkSession
+
+    waiting.configure(engine={"type": "spark", "master": "nonsense"})
+    pyspark = LazyPySparkResource(spark_config=spark_config(EngineSettings(**HERE)))
+    job = build_definitions(waiting.root, resources={"pyspark": pyspark}).resolve_job_def("load_a")
+    assert job.execute_in_process().success and waiting.rows("a", "name") == [("x",)]
+    with SparkSession.builder.getOrCreate() as own:
+        assert own.sparkContext.master == "local[1]"
 
 
 def test_a_master_that_makes_no_sense(spark_home):

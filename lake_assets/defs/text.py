@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from lake_assets.views.records import Table
+import dagster as dg
 
 LONGEST_TEXT = 400
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    return Table(headers, [[*map(_one_line, row)] for row in rows])
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMetadataValue:
+    return dg.MetadataValue.table(
+        [dg.TableRecord(dict(zip(headers, map(_one_line, row), strict=True))) for row in rows],
+        dg.TableSchema([dg.TableColumn(header) for header in headers]),
+    )
 
 
 def verbatim(value: object) -> str:

@@ -1,0 +1,183 @@
+"""Shows in Dagster the work that no run of this deployment has shown, such as `lake run`'s.
+
+These events belong to no run, so Dagster cannot delete them when a mask changes. They therefore
+hold nothing that comes from a row: no preview, no rule metric and no rule's message.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import dagster as dg
+
+from lake_assets.defs import metadata
+from lake_assets.defs.checks import gate_results
+from lake_assets.defs.keys import STAGES
+from lake_assets.defs.results import Result, ingested, table_step_results, timestamp
+from lake_assets.ledger.entries import Entry
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.freshness import is_late
+from lake_assets.pipeline.publish.delta_table import DeltaTable
+from lake_assets.pipeline.publish.positions import check_positions
+from lake_assets.pipeline.publish.reconcile import TableCheck
+from lake_assets.pipeline.publish.tables import last_load
+from lake_assets.pipeline.steps import StepResult, judged_among, steps_of
+from lake_assets.services.ledger_db import Position
+
+AssetEvent = dg.AssetMaterialization | dg.AssetCheckEvaluation
+ENTRIES_PER_TICK = 20
+LONGEST_BACKLOG = 1000
+"""Past this many entries, only the present state is shown."""
+
+
+@dataclass
+class Reported:
+    """How far a deployment has shown a feed. It is part of the sensor's cursor."""
+
+    entry: int = 0
+    identity: int = 0
+    last_delivery: int = 0
+    """The highest id in the entries up to that one."""
+    loaded_at: dict[str, str] = field(default_factory=dict)
+    """By table step, the time of the load that was last shown."""
+
+
+def has_news(ctx: FeedContext, reported: Reported) -> bool:
+    """Returns whether the ledger has moved on. It asks neither Dagster nor storage."""
+    loads = {step: last_load(ctx, step) for step in steps_of(ctx)[1:]}
+    return (
+        reported.entry != ctx.state.head
+        or not ctx.log.includes(Position(reported.entry, reported.identity))
+        or any(load and load.time != reported.loaded_at.get(step) for step, load in loads.items())
+    )
+
+
+def unreported_events(
+    instance: dg.DagsterInstance, ctx: FeedContext, reported: Reported
+) -> list[AssetEvent]:
+    """Returns the next events to show, oldest first, and moves `reported` past them."""
+    if not ctx.log.includes(Position(reported.entry, reported.identity)):
+        check_positions(ctx, warehouse=False)  # raises if the ledger waits for `lake recover`
+        reported.entry = reported.identity = reported.last_delivery = 0
+    if not ctx.state.head:
+        return []
+    results = list(_ingest_results(instance, ctx, reported))
+    reported.identity = ctx.log.entry(reported.entry).identity
+    if reported.entry == ctx.state.head:
+        results += _table_results(instance, ctx, reported)
+    return [_without_run(result) for result in results]
+
+
+def _ingest_results(
+    instance: dg.DagsterInstance, ctx: FeedContext, reported: Reported
+) -> Iterator[Result]:
+    latest = {stage: _latest(instance, ctx, stage) for stage in STAGES["ingest"]}
+    backlog = ctx.state.head - reported.entry
+    if reported.entry:
+        replays = 0 < backlog <= LONGEST_BACKLOG
+    else:  # a materialization that names no entries may have shown any of them
+        crawled = latest["crawled"]
+        replays = backlog <= ENTRIES_PER_TICK and (crawled is None or "last_entry" in crawled)
+    if not replays:
+        is_current = not backlog or _shown(instance, ctx, "crawled", ctx.state.head - 1)
+        yield from _present_state(ctx, [s for s in latest if latest[s] is None or not is_current])
+        reported.entry, reported.last_delivery = ctx.state.head, len(ctx.state.deliveries)
+        return
+    shown = {stage: _shown(instance, ctx, stage, reported.entry) for stage in latest}
+    for number, entry in islice(ctx.log.since(reported.entry), ENTRIES_PER_TICK):
+        yield from _entry_results(ctx, number, entry, reported.last_delivery, shown)
+        reported.entry = number
+        reported.last_delivery = max([reported.last_delivery, *(d.id for d in entry.deliveries)])
+
+
+def _entry_results(
+    ctx: FeedContext, number: int, entry: Entry, last_delivery: int, shown: dict[str, set[int]]
+) -> Iterator[Result]:
+    entries, judged = range(number, number + 1), judged_among(entry.deliveries)
+    arrived = [delivery for delivery in entry.deliveries if delivery.id > last_delivery]
+    if entry.decision:  # it restates deliveries, and judges none
+        judged = []
+    # The UI takes the event that it got last for the present, though a run has shown later work.
+    overtaken = any(later > number for later in shown["crawled"])
+    if arrived and number not in shown["raw"] and not is_late(ctx):
+        yield ingested(ctx, "raw", entries, metadata.raw(ctx, arrived))
+    if (judged or entry.decision) and number not in shown["crawled"]:
+        yield ingested(
+            ctx, "crawled", entries, metadata.crawled(ctx, judged) | metadata.decision(entry)
+        )
+        all_held = all(delivery.state == "held" for delivery in judged)
+        yield from gate_results(ctx, judged, bool(judged) and all_held, with_values=False)
+        if overtaken:
+            yield from gate_results(ctx, [], False, with_values=False)
+    loads = any(delivery.state == "loaded" for delivery in judged)
+    if (loads or number == ctx.state.changed_at) and number not in shown["curated"]:
+        totals = metadata.curated(ctx) if overtaken or number >= ctx.state.changed_at else {}
+        yield ingested(ctx, "curated", entries, metadata.row_counts(judged) | totals)
+
+
+def _present_state(ctx: FeedContext, stages: Sequence[str]) -> Iterator[Result]:
+    """Yields what a run with nothing to do would show."""
+    entries = range(ctx.state.head, ctx.state.head + 1)
+    if "raw" in stages and ctx.state.deliveries and not is_late(ctx):
+        yield ingested(ctx, "raw", entries, metadata.raw(ctx, []))
+    if "crawled" in stages and ctx.state.deliveries:
+        yield ingested(ctx, "crawled", entries, metadata.crawled(ctx, []))
+        yield from gate_results(ctx, [], False, with_values=False)
+    if "curated" in stages and ctx.state.changed_at:
+        yield ingested(ctx, "curated", entries, metadata.curated(ctx))
+
+
+def _table_results(
+    instance: dg.DagsterInstance, ctx: FeedContext, reported: Reported
+) -> Iterator[Result]:
+    for step in steps_of(ctx)[1:]:
+        if not (load := last_load(ctx, step)):
+            continue
+        if (_latest(instance, ctx, step) or {}).get("finished_at") != timestamp(load.time):
+            table = DeltaTable(ctx.store, ctx.name)
+            if table.position.number != load.entry:  # it has been restored, or is being loaded
+                continue
+            checks = [TableCheck(*check) for check in load.checks]
+            yield from table_step_results(ctx, StepResult(step, True, table=table, checks=checks))
+        reported.loaded_at[step] = load.time
+
+
+def _latest(instance: dg.DagsterInstance, ctx: FeedContext, stage: str) -> dict[str, Any] | None:
+    """Returns the metadata of an asset's last materialization."""
+    event = instance.get_latest_materialization_event(dg.AssetKey([stage, ctx.name]))
+    made = event and event.asset_materialization
+    return dict(made.metadata) if made else None
+
+
+def _shown(instance: dg.DagsterInstance, ctx: FeedContext, stage: str, after: int) -> set[int]:
+    """Returns the entries past `after` that an asset's materializations have shown."""
+    # An entry is shown only once it exists; the hour allows for clocks that differ.
+    since = timestamp(ctx.log.entry(after + 1).time).value - 3600
+    wanted = dg.AssetRecordsFilter(dg.AssetKey([stage, ctx.name]), after_timestamp=since)
+    shown: set[int] = set()
+    for record in instance.fetch_materializations(wanted, 2 * LONGEST_BACKLOG).records:
+        made = record.asset_materialization
+        said: dict[str, Any] = {k: v.value for k, v in made.metadata.items()} if made else {}
+        last = said.get("last_entry", 0)
+        # Another history, from before a restore, has the same numbers at other times.
+        if after < last <= ctx.state.head and (
+            said["committed_at"] == timestamp(ctx.log.entry(last).time).value
+        ):
+            shown.update(range(last, last - said["ledger_entries"], -1))
+    return shown
+
+
+def _without_run(result: Result) -> AssetEvent:
+    assert result.asset_key
+    if isinstance(result, dg.MaterializeResult):
+        tags = {"dagster/data_version": result.data_version.value} if result.data_version else None
+        return dg.AssetMaterialization(result.asset_key, metadata=result.metadata, tags=tags)
+    return dg.AssetCheckEvaluation(
+        result.asset_key,
+        str(result.check_name),
+        result.passed,
+        result.metadata,
+        severity=result.severity,
+        description=result.description,
+    )

@@ -1,1 +1,0 @@
-"""What Dagster shows of a feed and of its steps, as plain data that needs no Dagster."""
