@@ -2,8 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -153,11 +152,12 @@ def _environment_of(service: str, resource: Any) -> dict[str, str]:
     return environment | {name: text for name, text in chosen.items() if text}
 
 
-@contextmanager
-def _snowflake_connection(project: Project, resource: Any) -> Iterator[Any]:
-    """Yields the resource's connection, in the schema where `lake run` too would load."""
-    from lake_assets.services.warehouse.snowflake_session import configure_connection
+def _snowflake_connection(project: Project, resource: Any) -> AbstractContextManager[Any]:
+    """Signs in as the resource does, but to the schema in which `lake run` too would load."""
+    from lake_assets.services.warehouse.opening import snowflake_arguments
 
-    with resource.get_connection() as connection:
-        configure_connection(connection, project.settings.warehouse)
-        yield connection
+    ours = snowflake_arguments(project)
+    limits = {name: ours[name] for name in ("login_timeout", "network_timeout")}
+    session = {name: ours[name] for name in ("database", "schema", "autocommit", "timezone")}
+    theirs = resource.model_dump(by_alias=True, exclude_none=True)
+    return type(resource)(**limits | theirs | session).get_connection()

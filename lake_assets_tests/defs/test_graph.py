@@ -7,6 +7,7 @@ import dagster as dg
 import pytest
 import yaml
 from dagster.components.testing import create_defs_folder_sandbox
+from dagster_aws.s3 import S3Resource
 
 import lake_assets
 from lake_assets import LakeComponent, build_definitions
@@ -137,7 +138,10 @@ def test_the_workspace_loads_the_project_that_the_environment_names(box, monkeyp
 
 def test_a_dg_project_adds_it_in_one_file():
     assert "LakeComponent" in dir(lake_assets), "`dg check defs` would not find it"
-    contents = {"type": "lake_assets.LakeComponent", "attributes": {"project_dir": "ingest"}}
+    contents = {
+        "type": "lake_assets.LakeComponent",
+        "attributes": {"project_dir": "ingest", "resources": ["s3"]},
+    }
     with create_defs_folder_sandbox() as sandbox:
         for name, text in (("feeds/orders.yaml", ""), ("landing/orders/a.csv", "n\n1\n")):
             (file := sandbox.project_root / "ingest" / name).parent.mkdir(parents=True)
@@ -146,5 +150,10 @@ def test_a_dg_project_adds_it_in_one_file():
         (folder / "defs.yaml").write_text(yaml.safe_dump(contents))
         with sandbox.load_component_and_build_defs(defs_path=folder) as (component, definitions):
             assert isinstance(component, LakeComponent)
-            result = definitions.resolve_job_def("load_orders").execute_in_process()
+            with pytest.raises(dg.DagsterInvalidDefinitionError, match="'s3'"):
+                dg.Definitions.validate_loadable(definitions)
+            bound = dg.Definitions.merge(
+                definitions, dg.Definitions(resources={"s3": S3Resource()})
+            )
+            result = bound.resolve_job_def("load_orders").execute_in_process()
     assert len(result.get_asset_materialization_events()) == 5

@@ -79,6 +79,16 @@ def test_runs_and_sensors_use_the_bound_aws_resources(
     assert "b.csv" in aws_client("sqs").receive_message(QueueUrl=queue)["Messages"][0]["Body"]
 
 
+def test_delta_gets_the_resources_identity_and_no_part_of_the_environments(
+    box, bucket, monkeypatch
+):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "another account's")
+    box.configure(storage=f"s3://{bucket}/lake")
+    s3 = S3Resource(aws_access_key_id="own", aws_secret_access_key="secret")
+    options = LakeResource(project_dir=str(box.root)).services(s3=s3).storage.delta_options()
+    assert (options["AWS_ACCESS_KEY_ID"], options["AWS_SESSION_TOKEN"]) == ("own", "")
+
+
 def test_a_snowflake_resource_that_the_user_binds_loads_the_projects_schema(
     box, snowflake, unique_name
 ):

@@ -19,8 +19,7 @@ def services_in(folder, settings="", **options):
 def test_a_local_project_never_imports_boto3(tmp_path):
     script = (
         "import sys; from lake_assets.config.loading import Project;"
-        "from lake_assets.services.aws.clients import Aws
-from lake_assets.services.connect import Services;"
+        "from lake_assets.services.connect import Services;"
         "s = Services(Project()); s.claim_storage(); s.catalog, s.alerts, s.metrics, s.warehouse;"
         "print(sorted({'boto3', 'botocore', 'dagster'} & set(sys.modules)))"
     )
@@ -93,7 +92,9 @@ def test_wrong_aws_settings_are_configuration_errors(tmp_path, monkeypatch, chan
 
 def test_a_connector_supplies_the_clients_once_each(tmp_path, bucket, aws_client):
     asked = []
-    connectors = Connectors(aws={"s3": Aws({}, lambda service: asked.append(service) or aws_client(service))})
+    connectors = Connectors(
+        aws={"s3": Aws({}, lambda service: asked.append(service) or aws_client(service))}
+    )
     services = services_in(tmp_path, f"storage: s3://{bucket}/a", connectors=connectors)
     services.storage.write("x", b"one")
     assert services.store(f"s3://{bucket}").read("a/x") == b"one"

@@ -1,6 +1,7 @@
 """A prefix in an S3 bucket."""
 
 import io
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -50,7 +51,13 @@ class S3Store:
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_ALLOW_HTTP": "true" if endpoint and endpoint.startswith("http:") else None,
         }
-        return {name: value for name, value in options.items() if value}
+        # delta-rs fills gaps from the process's environment, which may be another account's.
+        outranked = {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_SESSION_TOKEN": credentials.token or ""}
+        return {name: value for name, value in options.items() if value} | {
+            name: value
+            for name, value in outranked.items()
+            if value is not None and os.getenv(name)
+        }
 
     @cached_property
     def _region(self) -> str:

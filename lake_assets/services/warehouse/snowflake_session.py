@@ -51,15 +51,6 @@ def identifier(name: str) -> str:
     return name if re.fullmatch(r'"[^"]+"', name) else quote(name, "snowflake")
 
 
-def configure_connection(connection: Any, settings: WarehouseSettings) -> None:
-    """Gives a connection that another has opened the schema and settings that loading needs."""
-    session = Session(connection)
-    session.run(f"USE DATABASE {identifier(str(settings.database))}")
-    session.run(f"USE SCHEMA {identifier(str(settings.schema_name))}")
-    session.run("ALTER SESSION SET TIMEZONE = 'UTC'")
-    connection.autocommit(True)
-
-
 @contextmanager
 def open_session(settings: WarehouseSettings, connect: Connect) -> Iterator["Session"]:
     driver_error = import_connector().Error
