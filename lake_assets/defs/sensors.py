@@ -195,7 +195,7 @@ def broken_feed_sensor(name: str, mistake: Exception) -> dg.SensorDefinition:
 def crashed_runs_sensor(resource_keys: set[str]) -> dg.SensorDefinition:
     """Returns the sensor that alerts on a run that died."""
 
-    def alert(context: dg.RunStatusSensorContext) -> None:
+    def alert(context: dg.RunStatusSensorContext, **_resources: object) -> None:
         run, failure = context.dagster_run, dg.DagsterEventType.STEP_FAILURE
         name = run.tags.get(FEED_TAG)
         if name and not context.instance.get_records_for_run(run.run_id, of_type=failure).records:

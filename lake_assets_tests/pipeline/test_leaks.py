@@ -2,11 +2,15 @@
 
 import tempfile
 
+import dagster as dg
 import pytest
 
+from lake_assets.config.loading import Project
+from lake_assets.defs.home import create_dagster_home
 from lake_assets.engines import block
 from lake_assets.pipeline.publish import delta
 from lake_assets.pipeline.review import approvals
+from lake_assets_tests.defs.conftest import Deployment
 from lake_assets_tests.pipeline.support import deliver, why
 
 SSN, PHONE, NAME, SALARY = "219-09-9999", "5550107788", "Plantedname", "7654321"
@@ -59,7 +63,12 @@ def test_no_bad_delivery_leaks(box, printed, on_failure):
     box.feed("f", FEED + f"    on_failure: {on_failure}\n")
     for name, content in FILES.items():
         box.drop(f"f/{name}", content)
-    commands = [("run", "--dry-run"), ("run",), ("status",), ("schema", "history", "f")]
+    printed += [box.lake("run", *options, code=None).output for options in (["--dry-run"], [])]
+    with dg.DagsterInstance.from_config(str(create_dagster_home(Project(box.root)))) as instance:
+        dagster = Deployment(box, instance)
+        dagster.tick("f")
+        assert dagster.reported and dagster.run("load_f").get_asset_check_evaluations()
+    commands = [("status",), ("schema", "history", "f")]
     commands += [("show", "f", name) for name in FILES]
     commands += [("approve", "f", "--yes"), ("retry", "f"), ("query", "select * from f")]
     printed += [box.lake(*command, code=None).output for command in commands]
