@@ -107,7 +107,9 @@ def _entry_results(
             ctx, "crawled", entries, metadata.crawled(ctx, judged) | metadata.decision(entry)
         )
         all_held = all(delivery.state == "held" for delivery in judged)
-        yield from gate_results(ctx, judged, bool(judged) and all_held, with_values=False)
+        # What is approved or retried has no verdict until it is judged again.
+        if judged or not any(delivery.state == "pending" for delivery in entry.deliveries):
+            yield from gate_results(ctx, judged, bool(judged) and all_held, with_values=False)
         if overtaken:
             yield from gate_results(ctx, [], False, with_values=False)
     loads = any(delivery.state == "loaded" for delivery in judged)

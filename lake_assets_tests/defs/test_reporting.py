@@ -96,9 +96,14 @@ def test_a_hold_and_the_decision_on_it(box, dagster):
         "ColumnValues_n",
         "nothing_held",
     }
+    box.lake("retry", "f", code=1)
+    assert tick(dagster) == ["crawled", "crawled"]
+    assert [
+        e.passed for e in dagster.reported if getattr(e, "check_name", "") == "ColumnValues_n"
+    ] == [False]
     box.lake("reject", "f", "--yes", "--reason", "a test file")
     assert tick(dagster) == ["crawled"] and all(checks(dagster).values())
-    assert history(dagster, "crawled", "reason") == ["a test file"]
+    assert history(dagster, "crawled", "reason") == ["", "a test file"]
 
 
 def test_a_table_is_shown_only_once_it_is_loaded(box, dagster):

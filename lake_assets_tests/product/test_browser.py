@@ -99,6 +99,13 @@ def test_a_held_file_is_seen_and_approved_without_a_terminal(box, page):
         page.wait_for_url(re.compile("/runs/"))
 
         wait_for(lambda: len(finished_runs(port, "load_orders")) == 2)
+        page.goto(check)  # the rename settled only itself
+        expect(page.get_by_text("column channel was added").first).to_be_visible()
+        page.get_by_role("link", name="Approve", exact=True).click()
+        expect(page.get_by_text("shown").first).to_be_visible()
+        page.get_by_role("button", name="Launch Run").click()
+
+        wait_for(lambda: len(finished_runs(port, "load_orders")) == 3)
         page.goto(check)
         expect(page.get_by_text("Succeeded", exact=True).first).to_be_visible()
         expect(page.get_by_text("Failed", exact=True)).to_have_count(0)
