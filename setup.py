@@ -17,7 +17,7 @@ setup(
         "click>=8.2",
         "cronsim>=2.6",
         "dagster>=1.13",
-        "dagster-aws>=0.29",
+        "dagster-aws>=0.29",  # for the S3Resource that users hand in
         "dagster-webserver>=1.13",
         "deltalake>=1.8",
         "duckdb>=2.0",

@@ -33,7 +33,7 @@ def open_warehouse(
 
 
 def snowflake_arguments(project: Project) -> dict[str, Any]:
-    """Keyword arguments for dagster-snowflake's `SnowflakeResource`. They may hold secrets."""
+    """Returns the connection settings, in `SnowflakeResource`'s names. They may hold secrets."""
     settings = project.settings.warehouse
     arguments: dict[str, Any] = {
         "account": settings.account,
