@@ -5,9 +5,9 @@ import tempfile
 import dagster as dg
 import pytest
 
-from lake_assets.engines.blocks import processor
 from lake_assets.config.loading import Project
 from lake_assets.defs.home import create_dagster_home
+from lake_assets.engines.blocks import processor
 from lake_assets.pipeline.publish import delta
 from lake_assets.pipeline.review import approvals
 from lake_assets_tests.defs.conftest import Deployment
