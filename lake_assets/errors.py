@@ -1,9 +1,10 @@
 """Failures that a user can act on. Their text is printed, so it never quotes personal data."""
 
 import difflib
+import json
 import logging
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lake_assets.escaping import one_line
@@ -20,7 +21,21 @@ class DataError(LakeError):
 
 
 class Unreadable(DataError):
-    """A file cannot be read as a table."""
+    """A file cannot be read as a table.
+
+    `advice` holds the `source` settings that would surely read it, which the message then names
+    and `lake add` applies. Where a person must choose, the cause names each with `as_setting`.
+    """
+
+    def __init__(self, cause: str, advice: Mapping[str, object] | None = None) -> None:
+        self.advice = dict(advice or {})
+        settings = " and ".join(as_setting(f"source.{k}", v) for k, v in self.advice.items())
+        super().__init__(f"{cause}; set {settings}" if settings else cause)
+
+
+def as_setting(key: str, value: object) -> str:
+    """Returns a setting as messages show it, such as `source.delimiter: "^"`. JSON is YAML too."""
+    return f"`{key}: {json.dumps(value, ensure_ascii=False)}`"
 
 
 class ConfigError(LakeError):

@@ -20,8 +20,9 @@ from lake_assets.config.cron import is_cron
 from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
+from lake_assets.reading.settings import ColumnFormat, date_format_parts
 from lake_assets.schema.names import OP
-from lake_assets.schema.types import canonical
+from lake_assets.schema.types import MAX_PRECISION, canonical
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
 if TYPE_CHECKING:
@@ -34,6 +35,22 @@ _SPAN = re.compile(r"([1-9]\d*) *(minute|hour|day|week)s?")
 def _owner(text: str) -> str:
     if not re.fullmatch(r"team:\w+|[\w.%+-]+@[\w.-]+\.\w+", text, re.ASCII):
         raise ValueError("an owner is an e-mail address or `team:name`")
+    return text
+
+
+def _ends(span: str) -> tuple[int, int]:
+    first, _, last = span.partition("-")
+    return int(first), int(last or first)
+
+
+def _span(text: str) -> str:
+    if not re.fullmatch(r"[1-9][0-9]*(-[0-9]+)?", text) or _ends(text)[0] > _ends(text)[1]:
+        raise ValueError("give the first and last character, counted from 1, such as `11-20`")
+    return text
+
+
+def _date_format(text: str) -> str:
+    date_format_parts(text)
     return text
 
 
@@ -80,6 +97,21 @@ class ColumnSettings(Settings):
     """Other headers that mean this column."""
     required: bool = True
     """`false`: its absence is no drift."""
+    at: Annotated[str, AfterValidator(_span)] | None = None
+    """Its characters in a fixed-width line, from 1 and with both ends included: `11-20`."""
+    format: Annotated[str, AfterValidator(_date_format)] | None = None
+    """How its dates are written, such as `yyyyMMdd`."""
+    strip: str = ""
+    """Characters to take off both ends of a value, such as currency signs."""
+    scale: int = Field(default=0, ge=0, le=MAX_PRECISION)
+    """Implied decimals: with 2, `1250` is 12.50."""
+    null_values: Texts = ()
+    """Spellings of NULL in this column alone."""
+
+    @property
+    def written_as(self) -> ColumnFormat:
+        at = _ends(self.at) if self.at else None
+        return ColumnFormat(at, self.format, self.strip, self.scale, self.null_values)
 
 
 class DriftPolicy(Settings):
@@ -164,6 +196,11 @@ class FeedSettings(Settings):
     def row_key(self) -> tuple[str, ...]:
         """`key`, where it takes effect."""
         return self.key if self.mode.keyed else ()
+
+    @property
+    def column_formats(self) -> dict[str, ColumnFormat]:
+        formats = {name: column.written_as for name, column in self.columns.items()}
+        return {name: each for name, each in formats.items() if each != ColumnFormat()}
 
     @property
     def masks(self) -> dict[str, Mask]:

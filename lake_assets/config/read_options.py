@@ -43,6 +43,7 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     format: FormatName | None = None
     # A subclass loses what is added here to a field that has a plain default in the dataclass.
     null_values: Texts = ()
+    carry: Texts = ()
     trailer: Trailer | None = None
 
     @field_validator("skip_rows")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from lake_assets.reading.inputs import Input, RawFile
+from lake_assets.reading.inputs import Expectation, Input, RawFile
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -88,6 +88,7 @@ class OpenFile:
     """The bytes, unwrapped and seekable, for a binary format."""
     pieces: Iterator[bytes]
     """The text as UTF-8, a piece at a time, for a text format. A piece may end anywhere."""
+    expectation: Expectation
     namer: ColumnNamer
     defaults: FormatDefaults
     cache: dict[Any, Any]

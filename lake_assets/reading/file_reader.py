@@ -22,6 +22,7 @@ class FileReader:
     """Reads the files of one scan, whatever their formats."""
 
     def __init__(self, expectation: Expectation) -> None:
+        self._expectation = expectation
         self._namer = ColumnNamer(expectation)
         self._cache: dict[Any, Any] = {}
 
@@ -82,7 +83,9 @@ class FileReader:
 
     def _open_file(self, raw: RawFile, source: Input, stream: BinaryIO) -> OpenFile:
         pieces, defaults = _pieces(stream, raw.size), defaults_of(source.settings)
-        return OpenFile(raw, source, stream, pieces, self._namer, defaults, self._cache)
+        return OpenFile(
+            raw, source, stream, pieces, self._expectation, self._namer, defaults, self._cache
+        )
 
 
 def _unwrap(file: OpenFile) -> tuple[bytes, list[Container]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.settings import ColumnFormat, ReadSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,3 +48,5 @@ class Expectation:
     """The feed masks something, so no message may quote any cell."""
     decimal_commas: bool = False
     """Earlier files had them, so `1.234` may be a whole number."""
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    """By column, for those that state one."""

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
+from lake_assets.errors import Unreadable
 from lake_assets.schema.columns import Column
 
 T = TypeVar("T")
@@ -39,6 +40,12 @@ class Reading:
     trailer: pl.DataFrame | None = None
     unreadable: str | None = None
     """The cause, and the setting that would settle it. Any blocks of this input are void."""
+    advice: Mapping[str, object] = field(default_factory=dict)
+    """The `source` settings that would read it, if that is sure."""
+
+    @classmethod
+    def refused(cls, error: Unreadable) -> "Reading":
+        return cls(unreadable=str(error), advice=error.advice)
 
 
 BlockWork = Callable[[pl.DataFrame], T]

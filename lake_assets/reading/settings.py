@@ -48,15 +48,41 @@ class TrailerSettings(Protocol):
 
 
 @dataclass(frozen=True)
+class ColumnFormat:
+    """How one column's values are written, where that differs from the rest of the file."""
+
+    at: tuple[int, int] | None = None
+    """Its first and last character in a fixed-width line, counted from 1."""
+    date_format: str | None = None
+    strip: str = ""
+    scale: int = 0
+    null_values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ReadSettings:
     """What a file cannot tell about itself. It needs no Pydantic, which is slow to import."""
 
     format: str | None = None
     """By default a file's name and first bytes tell."""
+    member: str | None = None
+    """A glob that chooses files in a zip or tar. One with a single data file needs none."""
+    records: str | None = None
+    """In JSON and XML, the path to the rows, such as `data.items`. It may pass through lists."""
+    carry: tuple[str, ...] = field(default_factory=tuple)
+    """Fields of the enclosing records, repeated on each row."""
     header: bool | None = None
     """`false` takes names and order from `columns`. By default true, and false for `dms`."""
     delimiter: str | None = None
     """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
+    quote: str = '"'
+    """The character that quotes a field, or `none`."""
+    escape: str | None = None
+    """The character that makes the next one plain text, such as a backslash."""
+    comment: str | None = None
+    """Lines that start with this are left out."""
+    header_rows: int = 1
+    """Rows that together name the columns: Actual over Amount is `actual_amount`."""
     multiline: bool = False
     """`true` accepts a quoted cell even when its lines look like rows of the file."""
     encoding: str = "utf-8"

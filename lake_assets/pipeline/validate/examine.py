@@ -58,6 +58,7 @@ def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]
         known=frozenset(filter(None, named)).union(column.name for column in schema.agreed),
         secretive=bool(settings.masks),
         decimal_commas=has_commas(schema),
+        formats=settings.column_formats,
     )
 
 

@@ -57,9 +57,9 @@ def read_large(
                 try:
                     choose_types(profile, context)
                 except Unreadable as error:
-                    return Reading(unreadable=totals.unreadable or str(error)), None
+                    return Reading.refused(totals.unreadable or error), None
         if totals.unreadable:
-            return Reading(unreadable=totals.unreadable), None
+            return Reading.refused(totals.unreadable), None
         if results is not None:
             reading = totals.reading(source, choose_types(profile, context), context)
             group = BlockGroup((source.id,), reading.read_as, tuple(results))

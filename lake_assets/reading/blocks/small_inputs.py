@@ -66,7 +66,7 @@ class SmallInputs(Generic[T]):
             with closing(self._reader.read(source.files[0], source)) as chunks:
                 parts = list(islice(chunks, 2))
         except Unreadable as error:
-            self.readings[source.id] = Reading(unreadable=str(error))
+            self.readings[source.id] = Reading.refused(error)
             return True
         if len(parts) != 1:
             return False
@@ -99,7 +99,7 @@ class SmallInputs(Generic[T]):
             chunk = assembly.joined(sources, parts)
         except Unreadable as error:
             if len(members) == 1:
-                self.readings[sources[0].id] = Reading(unreadable=str(error))
+                self.readings[sources[0].id] = Reading.refused(error)
             else:
                 self._read_together(members[: len(members) // 2])
                 self._read_together(members[len(members) // 2 :])
@@ -128,7 +128,7 @@ class SmallInputs(Generic[T]):
             try:
                 choices = choose_types(profiles.get(source.id, blank), context)
             except Unreadable as error:
-                self.readings[source.id] = Reading(unreadable=str(error))
+                self.readings[source.id] = Reading.refused(error)
                 continue
             trailers = [] if part.trailer is None else [part.trailer]
             totals = InputTotals(rows.get(source.id, 0), part.layout, trailers)

@@ -26,7 +26,7 @@ class InputTotals:
     rows: int = 0
     layout: Layout | None = None
     trailers: list[pl.DataFrame] = field(default_factory=list)
-    unreadable: str | None = None
+    unreadable: Unreadable | None = None
 
     def add(self, later: "InputTotals") -> None:
         self.rows += later.rows
@@ -44,7 +44,7 @@ class InputTotals:
                 self.add(InputTotals(chunk.frame.height, chunk.layout, trailers))
                 yield chunk
         except Unreadable as error:
-            self.unreadable = str(error)
+            self.unreadable = error.with_traceback(None)
 
     def reading(
         self, source: Input, choices: Mapping[str, TypeChoice], context: InferenceContext

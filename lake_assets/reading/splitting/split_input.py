@@ -86,7 +86,7 @@ class SplitInput:
     def reading(self, run: Map) -> Reading:
         """Returns what the input holds, by the profile so far."""
         if self._tally.unreadable:
-            return Reading(unreadable=self._tally.unreadable)
+            return Reading.refused(self._tally.unreadable)
         if choices_for(self.profile, self._context) is None:
             self.profile = reduce(merge, run(Split.survey, self.splits), self.profile)
         try:
@@ -94,7 +94,7 @@ class SplitInput:
                 self._source, choose_types(self.profile, self._context), self._context
             )
         except Unreadable as error:
-            return Reading(unreadable=str(error))
+            return Reading.refused(error)
 
     def results(self, attempts: Sequence[tuple[Profile, list[T] | None]]) -> list[T] | None:
         """None if the splits' attempts changed the types, and so are void."""
