@@ -9,7 +9,7 @@ import dagster as dg
 from lake_assets.config.loading import Feed
 from lake_assets.defs import text
 from lake_assets.engines import parquet
-from lake_assets.engines.files import DataFile
+from lake_assets.engines.data_files import DataFile
 from lake_assets.ledger.entries import Delivery, Entry
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.publish.delta_table import DeltaTable

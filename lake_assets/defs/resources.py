@@ -154,7 +154,7 @@ def _environment_of(service: str, resource: Any) -> dict[str, str]:
 
 def _snowflake_connection(project: Project, resource: Any) -> AbstractContextManager[Any]:
     """Signs in as the resource does, but to the schema in which `lake run` too would load."""
-    from lake_assets.services.warehouse.opening import snowflake_arguments
+    from lake_assets.services.warehouse.factory import snowflake_arguments
 
     ours = snowflake_arguments(project)
     limits = {name: ours[name] for name in ("login_timeout", "network_timeout")}

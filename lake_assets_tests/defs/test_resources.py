@@ -7,7 +7,6 @@ import dagster as dg
 import pytest
 from dagster_aws.s3 import S3Resource
 from dagster_snowflake import SnowflakeResource
-from lake_assets.services.warehouse.opening import snowflake_arguments
 
 from lake_assets import build_definitions
 from lake_assets.config.loading import Project
@@ -15,6 +14,7 @@ from lake_assets.defs.resources import GlueResource, LakeResource, SnsResource
 from lake_assets.defs.watch import watch_definitions
 from lake_assets.errors import ConfigError
 from lake_assets.services.catalog import Table
+from lake_assets.services.warehouse.factory import snowflake_arguments
 
 
 def test_a_users_asset_can_take_glue_and_sns(aws_client, unique_name):

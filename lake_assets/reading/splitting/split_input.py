@@ -79,7 +79,8 @@ class SplitInput:
         self.splits = []
         for split, (totals, _) in zip(splits, counts, strict=True):
             if totals.unreadable and len(split.source.files) == 1 < len(source.files):
-                totals.unreadable = f"{one_line(split.source.files[0].name)}: {totals.unreadable}"
+                name = one_line(split.source.files[0].name)
+                totals.unreadable = Unreadable(f"{name}: {totals.unreadable}")
             self.splits.append(replace(split, rows_before=self._tally.rows, rows=totals.rows))
             self._tally.add(totals)
 

@@ -90,7 +90,7 @@ def blocks(pieces: Iterable[bytes], delimiter: str | None) -> Iterator[RecordBlo
         rest += piece
         if len(rest) > limits.MAX_RECORD_BYTES:
             yield ready
-            raise RecordTooLong
+            raise RecordTooLong("a record is too long")
     yield RecordBlock(ready.data + rest, ready.quoted or b'"' in rest, is_last=True)
 
 
