@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -29,6 +29,9 @@ from lake_assets.reading.settings import ReadSettings
 from lake_assets.reading.thread_pool import CORES
 from lake_assets.schema.dtypes import glue_schema, polars_schema
 from lake_assets.schema.names import DELIVERY, PROBLEM, ROW, normalise
+
+if TYPE_CHECKING:
+    from lake_assets.config.feed import FeedSettings
 
 _ID = 1
 _ABOUT_NULLS = ("IsComplete", "Completeness")
@@ -104,26 +107,30 @@ def check(
     references: Mapping[str, Any] | None = None,
     row_mode: bool = False,
     history: Mapping[str, Sequence[float]] | None = None,
+    columns: Mapping[str, Any] | None = None,
     **read_settings: Any,
 ) -> CheckResult:
     """Judges `data` by DQDL `rules`, which are text or the path of a file.
 
     `data` and each reference is a path, or a pandas, Polars or Arrow table. `history` holds earlier
     `result.evaluation.observed` values by key, newest first. `read_settings`, such as `delimiter`
-    or `date_format`, apply to every file.
+    or `date_format`, apply to every file. `columns` declares those of the file `data`, as a feed
+    file does.
 
     Raises `ConfigError` for a bad ruleset or setting, and `DataError` for data that cannot be read.
     """
-    started, ruleset, settings = datetime.now(UTC), _ruleset(rules), _settings(read_settings)
+    started, ruleset = datetime.now(UTC), _ruleset(rules)
+    stated = _stated(read_settings, columns or {})
+    settings = stated.source if stated else ReadSettings()
     others = {
         alias: Reference.of(_frame(other, settings)) for alias, other in (references or {}).items()
     }
 
-    def plan_for(columns: Mapping[str, str]) -> Plan:
-        return Plan(ruleset, columns, row_mode=row_mode, now=started)
+    def plan_for(types: Mapping[str, str]) -> Plan:
+        return Plan(ruleset, types, row_mode=row_mode, now=started)
 
     if isinstance(data, str | os.PathLike):
-        source = _File(Path(data), settings, ruleset, plan_for)
+        source = _File(Path(data), stated, ruleset, plan_for)
         measured = source.measure(others)
         evaluation = measured.judge(history or {}, local_files(str(data)), headers=source.headers)
         name, rows, read = source.path.name, source.rows, source.frame
@@ -150,19 +157,13 @@ def _ruleset(rules: str | os.PathLike[str]) -> Ruleset:
         raise ConfigError(f"The ruleset {rules} is not UTF-8 text") from None
 
 
-def _settings(given: Mapping[str, Any]) -> ReadSettings:
-    if not given:
-        return ReadSettings()
-    from pydantic import ValidationError
+def _stated(source: Mapping[str, Any], columns: Mapping[str, Any]) -> "FeedSettings | None":
+    """Returns the validated settings, if there are any. Pydantic is slow to import."""
+    if not (source or columns):
+        return None
+    from lake_assets.config.file_settings import file_settings
 
-    from lake_assets.config.read_options import ReadOptions
-
-    try:
-        return ReadOptions(**given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ")
-        raise ConfigError(f"{first['loc'][0]}: {problem}") from None
+    return file_settings(source, columns)
 
 
 def _input(path: Path, settings: ReadSettings) -> Input:
@@ -201,18 +202,23 @@ class _File:
     def __init__(
         self,
         path: Path,
-        settings: ReadSettings,
+        stated: "FeedSettings | None",
         ruleset: Ruleset,
         plan_for: Callable[[Mapping[str, str]], Plan],
     ) -> None:
         self.path, self.rows = path, 0
         self.headers: Sequence[str] = ()
-        self._input, self._plan_for = _input(path, settings), plan_for
+        self._input, self._expectation = _input(path, ReadSettings()), Expectation()
+        if stated:
+            from lake_assets.config.file_settings import input_under
+
+            self._input, self._expectation = input_under(stated, path)
+        self._plan_for = plan_for
         clauses = [c for rule in ruleset.rules + ruleset.analyzers for c in rule.body.clauses()]
         self._named = _names_in(clauses)
         self._likely = _names_in([c for c in clauses if c.where or c.type not in _ABOUT_NULLS])
         self._judges_headers = any(RULE_TYPES[clause.type].headers for clause in clauses)
-        self._also_needed: set[str] = set()
+        self._also_needed = set(self._expectation.declared)
 
     def _needed(self, name: str) -> bool:
         """Columns whose values no rule reads stay text: that is faster, and cannot be ambiguous."""
@@ -234,7 +240,7 @@ class _File:
 
     def measure(self, references: Mapping[str, Reference]) -> MeasuredDelivery:
         try:
-            scanned = scan([self._input], Expectation(), self._prepare, self._needed, CORES)
+            scanned = scan([self._input], self._expectation, self._prepare, self._needed, CORES)
         except _NeedsTypes as more:
             self._also_needed.update(more.args)
             return self.measure(references)
@@ -257,7 +263,7 @@ class _File:
     def frame(self) -> pl.DataFrame:
         """A column that a rule names is typed too, unless that is ambiguous."""
         for needed in (lambda name: self._named(name) or self._needed(name), self._needed):
-            scanned = scan([self._input], Expectation(), lambda _: pl.DataFrame.clone, needed)
+            scanned = scan([self._input], self._expectation, lambda _: pl.DataFrame.clone, needed)
             if not (reading := scanned.readings[_ID]).unreadable:
                 break
         else:

@@ -11,6 +11,8 @@ from lake_assets.escaping import one_line
 
 
 class LakeError(Exception):
+    """A failure whose text is safe to print, with the exit code that it leads to."""
+
     exit_code = 3
 
 

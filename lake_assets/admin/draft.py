@@ -6,23 +6,18 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
 
+from lake_assets.admin.sample import Sample, read_sample
 from lake_assets.config.loading import FEED_NAME, MASK_KEY, Project
-from lake_assets.config.read_options import ReadOptions
 from lake_assets.config.scaffold import write_schemas
-from lake_assets.errors import ConfigError, ServiceError, Unreadable
-from lake_assets.escaping import one_line
-from lake_assets.privacy.detect import suggested_mask, suspect_cells, suspect_names
-from lake_assets.privacy.scrub import scrub
-from lake_assets.reading.inputs import Expectation, Input
-from lake_assets.reading.outputs import Layout
-from lake_assets.reading.scan import local_input, scan
+from lake_assets.errors import ConfigError, ServiceError
+from lake_assets.privacy.detect import suggested_mask
 from lake_assets.schema import types
 from lake_assets.schema.columns import Column
-from lake_assets.schema.names import PROBLEM, normalise
+from lake_assets.schema.names import normalise
 
 FEWEST_ROWS_FOR_SHARES = 20
 FEWEST_ROWS_FOR_LISTS = 100
@@ -34,7 +29,6 @@ _CODE_NAME = re.compile("(?:.*_)?(?:zip|zipcode|postcode|(?:zip|postal|post)_cod
 _MONEY_NAME = re.compile("(?:.*_)?(?:amount|price|cost|total|tax|fee|discount|balance)")
 _UNSIGNED_NAME = re.compile("(?:.*_)?(?:amount|price|cost|total|quantity|qty|count|weight)")
 _CATEGORY_NAME = re.compile("(?:.*_)?(?:status|type|kind|channel|method|currency|priority|tier)")
-_DECIMAL_MARK_SIGNS = {",": r",[0-9]{1,2}$", ".": r"\.[0-9]{1,2}$"}
 _PLAIN_WORDS = re.compile("[A-Za-z][A-Za-z0-9_ -]{0,29}")
 
 
@@ -50,29 +44,26 @@ class FeedDraft:
     key: str | None
     masks: Mapping[str, str]
     rules: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Sample:
-    columns: tuple[Column, ...]
-    good_rows: pl.DataFrame
-    rows: int
-    layout: Layout | None
-    personal: Mapping[str, str]
-    """Column, and why it looks personal."""
-    source: Mapping[str, str]
+    source: Mapping[str, Any]
 
 
 def add_feed(
-    project: Project, feed: str, sample_path: Path, source: Mapping[str, str]
+    project: Project,
+    feed: str,
+    sample_path: Path,
+    source: Mapping[str, Any],
+    columns: Mapping[str, Any],
 ) -> FeedDraft:
-    """Writes `feeds/<feed>.yaml` and makes the landing folder. `source` holds read settings."""
+    """Writes `feeds/<feed>.yaml` and makes the landing folder.
+
+    `source` and `columns` are the settings that the user has given, as in a feed file.
+    """
     if not FEED_NAME.fullmatch(feed):
         hint = f" Try `{normalise(feed)}`." if FEED_NAME.fullmatch(normalise(feed)) else ""
         raise ConfigError(f"A feed's name takes a-z, 0-9 and _, and starts with a letter.{hint}")
     if feed in project.feed_names:
         raise ConfigError(f"The feed {feed} already has a file in feeds/. Edit it, or delete it")
-    sample = _read(sample_path, source)
+    sample = read_sample(sample_path, source, columns)
     can_hash = bool(project.environment.get(MASK_KEY))
     masks = {name: suggested_mask(why) for name, why in sample.personal.items()}
     masks = {name: "redact" if m == "hash" and not can_hash else m for name, m in masks.items()}
@@ -86,6 +77,7 @@ def add_feed(
         key=key,
         masks=masks,
         rules=tuple(_rules(sample, key if key_is_sure else None)),
+        source=sample.source,
     )
     text = "\n".join(_lines(draft, sample)) + "\n"
     try:
@@ -100,67 +92,11 @@ def add_feed(
     return draft
 
 
-def _read(path: Path, source: Mapping[str, str]) -> _Sample:
-    try:
-        settings = ReadOptions.model_validate(source)
-    except ValidationError as error:
-        found = error.errors()[0]
-        option = str(found["loc"][0]).replace("_", "-")
-        raise ConfigError(f"--{option}: {found['msg'].removeprefix('Value error, ')}") from None
-    delivery = local_input(path, settings)
-    result = scan([delivery], Expectation(secretive=True), lambda _: lambda block: block)
-    reading = result.readings[delivery.id]
-    if reading.unreadable:
-        raise Unreadable(
-            f"{one_line(path.name)}: {reading.unreadable}\n"
-            "Here the settings are options: see `lake add -h`"
-        )
-    if not reading.rows:
-        raise Unreadable(f"{one_line(path.name)} has no rows to learn from. Give a fuller sample")
-    found_types = {column.name: column.type for column in reading.columns}
-    if any(scrub(name) != name for name in found_types):
-        raise Unreadable(
-            f"The first row of {one_line(path.name)} looks like personal data, not a header"
-        )
-    blocks = [block for group in result.groups for block in group.results]
-    personal = suspect_names(found_types)
-    for block in blocks:
-        personal = suspect_cells(block, list(found_types)).get(delivery.id, {}) | personal
-    rows = pl.concat(blocks)
-    return _Sample(
-        columns=reading.columns,
-        good_rows=rows.filter(pl.col(PROBLEM).is_null()),
-        rows=reading.rows,
-        layout=reading.layout,
-        personal={name: personal[name] for name in found_types if name in personal},
-        source=_spellings(delivery, found_types, rows) | dict(source),
-    )
-
-
-def _spellings(delivery: Input, columns: Mapping[str, str], rows: pl.DataFrame) -> dict[str, str]:
-    """Settings that this file made plain, with a day past the 12th say, and the next may not."""
-    dates = [name for name, kind in columns.items() if kind in ("date", "timestamp")]
-    numbers = [name for name, kind in columns.items() if types.is_numeric(kind)]
-    as_text = Expectation(declared=dict.fromkeys(dates + numbers, "string"), secretive=True)
-    [group] = scan([delivery], as_text, lambda _: lambda block: block).groups
-    texts = pl.concat(group.results)
-    orders, marks = set(), set()
-    for name in dates:
-        first = texts[name].str.extract(r"^\s*([0-9]{1,2})[/.-][0-9]{1,2}[/.-][0-9]{4}").cast(int)
-        if first.count():
-            orders.add("dd/MM/yyyy" if (first == rows[name].dt.day()).all() else "MM/dd/yyyy")
-    for name in numbers:
-        marks |= {
-            m for m, sign in _DECIMAL_MARK_SIGNS.items() if texts[name].str.contains(sign).any()
-        }
-    has_commas = any(texts[name].str.contains(",").any() for name in numbers)
-    found = {"date_format": orders, "decimal": marks if has_commas else set()}
-    return {setting: choices.pop() for setting, choices in found.items() if len(choices) == 1}
-
-
-def _declared_type(column: Column, sample: _Sample) -> str | None:
+def _declared_type(column: Column, sample: Sample) -> str | None:
     """A declared type is a cast, so it must fit values that the sample happens to lack."""
     name, kind = column.name, column.type
+    if stated := sample.stated.get(name, {}).get("type"):
+        return stated
     if column.blank or types.is_nested(kind):
         return None
     if sample.layout and sample.layout.typed:
@@ -174,7 +110,7 @@ def _declared_type(column: Column, sample: _Sample) -> str | None:
     return kind
 
 
-def _likely_key(feed: str, sample: _Sample) -> tuple[str | None, bool]:
+def _likely_key(feed: str, sample: Sample) -> tuple[str | None, bool]:
     """The column, and whether it is sure enough for a rule: in a few orders, `customer_id` is
     unique by luck."""
     rows = sample.good_rows
@@ -197,7 +133,7 @@ def _likely_key(feed: str, sample: _Sample) -> tuple[str | None, bool]:
     return unique[0], counts_up
 
 
-def _rules(sample: _Sample, key: str | None) -> Iterator[str]:
+def _rules(sample: Sample, key: str | None) -> Iterator[str]:
     rows = sample.good_rows
     yield "RowCount > 0"
     if key:
@@ -229,7 +165,7 @@ def _categories(values: pl.Series) -> list[str]:
     return choices if is_list else []
 
 
-def _lines(draft: FeedDraft, sample: _Sample) -> Iterator[str]:
+def _lines(draft: FeedDraft, sample: Sample) -> Iterator[str]:
     yield "# yaml-language-server: $schema=../.lake/feed.schema.json"
     yield f"# Drafted from a sample of {draft.rows:,} rows. Every key is optional."
     if sample.source:
@@ -255,18 +191,23 @@ def _lines(draft: FeedDraft, sample: _Sample) -> Iterator[str]:
     yield "# on_failure: quarantine"
 
 
-def _column(column: Column, draft: FeedDraft, sample: _Sample) -> str:
+def _column(column: Column, draft: FeedDraft, sample: Sample) -> str:
     kind = draft.columns[column.name]
+    settings = ({"type": kind} if kind else {}) | sample.stated.get(column.name, {})
     # JSON often leaves a field out rather than write null.
     if sample.layout and sample.layout.omits_nulls and sample.good_rows[column.name].has_nulls():
-        return f"{{type: {_yaml(kind)}, required: false}}" if kind else "{required: false}"
+        settings["required"] = False
+    if settings.keys() - {"type"}:
+        return _yaml(settings)
     return kind or f" # {'empty in the sample' if column.blank else 'nested'}, so typed as it comes"
 
 
-def _yaml(text: str | bool) -> str:
-    """Quoted, unless every YAML reader would take it for text."""
-    if isinstance(text, bool):
-        return str(text).lower()
-    is_word = re.fullmatch("[a-z_][a-z0-9_]*", text)
-    is_special = text in ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
-    return text if is_word and not is_special else json.dumps(text, ensure_ascii=False)
+def _yaml(value: object) -> str:
+    """Returns a value in flow style. Text is quoted, unless every YAML reader takes it for text."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_yaml, value))}]"
+    is_word = isinstance(value, str) and re.fullmatch("[a-z_][a-z0-9_]*", value)
+    is_special = value in ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
+    return str(value) if is_word and not is_special else json.dumps(value, ensure_ascii=False)

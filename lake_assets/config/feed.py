@@ -20,6 +20,7 @@ from lake_assets.config.cron import is_cron
 from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
+from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.settings import ColumnFormat, date_format_parts
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import MAX_PRECISION, canonical
@@ -54,6 +55,15 @@ def _date_format(text: str) -> str:
     return text
 
 
+def _hook_name(text: str) -> str:
+    if not re.fullmatch(r".+\.py:[A-Za-z_]\w*", text):
+        raise ValueError("name a Python file and a function in it, such as `hooks.py:clean`")
+    return text
+
+
+HookName = Annotated[str, AfterValidator(_hook_name)]
+
+
 class FullLoad(Settings):
     """A snapshot that is kept apart from the changes."""
 
@@ -74,6 +84,8 @@ class Source(ReadOptions):  # type: ignore[misc]
     """Globs that choose files. By default, every file that is not hidden or temporary."""
     full_load: FullLoad | None = None
     """For `cdc`: a snapshot that is kept apart from the changes."""
+    reader: HookName | None = None
+    """Your own function from a binary stream to data frames, such as `hooks.py:read_edi`."""
     order: Literal["name", "time"] = "name"
     """What makes one delivery later than another."""
     identity: Regex | None = None
@@ -86,6 +98,21 @@ class Source(ReadOptions):  # type: ignore[misc]
     """The URL of an SQS queue that gets this source's S3 events."""
     wait_for_success: bool | None = None
     """Whether files wait for a `_SUCCESS` marker. By default, those named `part-00000...` do."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reader_is_custom(cls, data: object) -> object:
+        return (
+            {"format": "custom", **data} if isinstance(data, dict) and data.get("reader") else data
+        )
+
+    @model_validator(mode="after")
+    def _custom_has_reader(self) -> Self:
+        if bool(self.reader) != (self.format == "custom"):
+            raise SettingError(
+                "`reader` and `format: custom` go together; `reader` alone is enough"
+            )
+        return self
 
 
 class ColumnSettings(Settings):
@@ -151,6 +178,8 @@ class FeedSettings(Settings):
     """Where files arrive, and how they are written."""
     columns: dict[ColumnName, Annotated[ColumnSettings, shorthand_for("type")]] = {}
     """Declare some, all or none."""
+    transform: HookName | None = None
+    """Your own function from a Polars frame to another, such as `hooks.py:clean`."""
     derive: dict[ColumnName, str] = {}
     """New columns, in Spark SQL, computed before the rules."""
     where: str | None = None
@@ -196,6 +225,25 @@ class FeedSettings(Settings):
     def row_key(self) -> tuple[str, ...]:
         """`key`, where it takes effect."""
         return self.key if self.mode.keyed else ()
+
+    @property
+    def sent_columns(self) -> list[str]:
+        """The declared columns that a delivery has: all but those that only `derive` makes."""
+        made: set[str] = set()
+        replaced: set[str] = set()
+        for name, expression in self.derive.items() if self.columns else ():
+            from lake_assets.quality.sql.row_sql import columns_read
+
+            replaced |= columns_read(expression) - made
+            made.add(name)
+        return [name for name in self.columns if name not in made - replaced]
+
+    @property
+    def positions(self) -> tuple[str, ...]:
+        """The names of a file's fields, in order, where it has no header."""
+        elsewhere = {*name_columns(self.source.name), *[OP] * self.mode.has_operations}
+        sent = self.sent_columns
+        return tuple(n for i, n in enumerate(sent) if n not in elsewhere or (n == OP and i))
 
     @property
     def column_formats(self) -> dict[str, ColumnFormat]:
@@ -244,6 +292,8 @@ class FeedSettings(Settings):
             raise SettingError(
                 "cannot be computed from values that `source.unchanged` omits", "derive"
             )
+        if self.source.unchanged and self.transform:
+            raise SettingError("cannot work on values that `source.unchanged` omits", "transform")
         if self.source.full_load and not self.mode.has_operations:
             raise SettingError("this needs `load: cdc`", "source", "full_load")
         if self.source.header is False and not self.columns:

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import symtable
+import tokenize
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,7 @@ from lake_assets.config.feed import FeedSettings
 from lake_assets.config.project import EngineSettings, ProjectSettings
 from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError, did_you_mean
+from lake_assets.reading.hooks import Hook
 from lake_assets.schema.names import normalise
 
 if TYPE_CHECKING:
@@ -39,6 +42,8 @@ class Feed:
     ruleset: "Ruleset | None"
     mask_key: bytes | None
     env: str | None
+    reader: Hook | None = None
+    transform: Hook | None = None
 
     def __repr__(self) -> str:
         return f"Feed({self.name})"  # never the mask key
@@ -48,6 +53,11 @@ class Feed:
         return shlex.join(
             ["lake", verb, self.name, *(("--env", self.env) if self.env else ()), *words]
         )
+
+    @property
+    def hook_versions(self) -> dict[str, str]:
+        hooks = {"source.reader": self.reader, "transform": self.transform}
+        return {setting: hook.version for setting, hook in hooks.items() if hook}
 
     @property
     def history_table(self) -> str:
@@ -160,6 +170,8 @@ class Project:
             ruleset=ruleset,
             mask_key=self._mask_key(settings, file),
             env=self.env,
+            reader=self._hook(source.reader, file, "source", "reader"),
+            transform=self._hook(settings.transform, file, "transform"),
         )
         _check_sql(settings, file)
         self._check_surroundings(feed, file)
@@ -180,6 +192,26 @@ class Project:
                 return text, parse_ruleset(text, name)
         message = f"there is no file {name}. Inline rules are written `Rules = [ ... ]`"
         raise ConfigError(file.message_at(message, "rules"))
+
+    def _hook(self, name: str | None, file: YamlFile, *keys: str) -> Hook | None:
+        """Reads a hook's file and checks its syntax. Its code runs only when a delivery is read."""
+        if not name:
+            return None
+        relative, _, function = name.rpartition(":")
+        places = (self.root / relative, self.root / "feeds" / relative)
+        if not (path := next(filter(os.path.isfile, places), None)):
+            raise ConfigError(file.message_at(f"there is no file {relative}", *keys))
+        try:
+            with tokenize.open(path) as stream:
+                names = symtable.symtable(text := stream.read(), relative, "exec").get_identifiers()
+        except (SyntaxError, ValueError, OSError) as error:
+            raise ConfigError(
+                file.message_at(f"{relative} cannot be used: {error}", *keys)
+            ) from None
+        if function not in names:
+            message = f"{relative} has no function {function}.{did_you_mean(function, names)}"
+            raise ConfigError(file.message_at(message, *keys))
+        return Hook(relative, function, text)
 
     def _mask_key(self, settings: FeedSettings, file: YamlFile) -> bytes | None:
         hashed = [column for column, mask in settings.mask.items() if mask == "hash"]

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, field_validator
 
 from lake_assets.config.base import ColumnNames, Settings, Texts
 from lake_assets.reading.formats import FORMATS
+from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.settings import ReadSettings, date_format_parts
 
 if TYPE_CHECKING:
@@ -45,6 +46,13 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     null_values: Texts = ()
     carry: Texts = ()
     trailer: Trailer | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _named_groups(cls, text: str | None) -> str | None:
+        if text is not None and not name_columns(_regex(text)):
+            raise ValueError("give each column a named group, such as (?P<day>[0-9]{8})")
+        return text
 
     @field_validator("skip_rows")
     @classmethod

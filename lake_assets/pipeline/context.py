@@ -103,7 +103,7 @@ class FeedContext:
         """A digest that changes with any setting that could change a verdict."""
         ignored = {"description", "owners", "expect", "warehouse", "engine"}
         settings = self.settings.model_dump_json(exclude=ignored, exclude_defaults=True)
-        return digest(settings, self.feed.rules_text)
+        return digest(settings, self.feed.rules_text, *self.feed.hook_versions.values())
 
     @property
     def staging(self) -> str:

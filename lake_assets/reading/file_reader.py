@@ -15,6 +15,7 @@ from lake_assets.reading.containers import Container, UnpackedStream
 from lake_assets.reading.file_format import OpenFile, Section, TextSection
 from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.path_columns import refuse_other_name
 from lake_assets.reading.text import encoding
 
 
@@ -29,6 +30,7 @@ class FileReader:
     def read(self, raw: RawFile, source: Input) -> Generator[Chunk | UnparsedLines]:
         """Yields the rows of a file or a section; nothing if it is empty or blank."""
         settings = source.settings
+        refuse_other_name(raw.name, settings.name)
         with raw.open() as stream:
             file = self._open_file(raw, source, stream)
             if isinstance(raw, Section):

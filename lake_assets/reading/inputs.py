@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from lake_assets.reading.hooks import Hook
 from lake_assets.reading.settings import ColumnFormat, ReadSettings
 
 
@@ -27,9 +28,12 @@ class Input:
     positions: tuple[str, ...] = ()
     """Column names in order, for files without a header."""
     partitions: Mapping[str, str | None] = field(default_factory=dict)
-    """Columns from `k=v` folders, as text. The parts of a folder each go by their own."""
+    """Columns from the path, as text. The parts of a folder each go by their own."""
     optional_positions: int = 0
     """How many of the last `positions` a file may lack."""
+    reader: Hook | None = None
+    """The user's own reader, for `format: custom`."""
+    transform: "Transform | None" = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,3 +54,11 @@ class Expectation:
     """Earlier files had them, so `1.234` may be a whole number."""
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
     """By column, for those that state one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Transform:
+    """The user's function over an input's rows, and how they are typed before it sees them."""
+
+    hook: Hook
+    expectation: Expectation

@@ -14,6 +14,7 @@ from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inference.type_choice import InferenceContext
 from lake_assets.reading.inputs import Expectation, Input, RawFile
 from lake_assets.reading.outputs import BlockWork, Scan
+from lake_assets.reading.path_columns import path_columns
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.reading.thread_pool import WORKERS, BoundedPool
 from lake_assets.schema.dtypes import polars_schema
@@ -59,7 +60,8 @@ def local_input(path: str | Path, settings: ReadSettings | None = None, id: int 
     """Returns the input for one file on this machine."""
     path = Path(path)
     file = RawFile(path.name, path.stat().st_size, lambda: path.open("rb"))
-    return Input(id, (file,), settings or ReadSettings())
+    settings = settings or ReadSettings()
+    return Input(id, (file,), settings, partitions=path_columns(path.name, settings.name))
 
 
 def read_frame(input: Input, expectation: Expectation = _NO_EXPECTATION) -> pl.DataFrame:

@@ -65,6 +65,8 @@ class ReadSettings:
 
     format: str | None = None
     """By default a file's name and first bytes tell."""
+    name: str | None = None
+    """A regular expression, sought in each file's path. Its named groups become columns."""
     member: str | None = None
     """A glob that chooses files in a zip or tar. One with a single data file needs none."""
     records: str | None = None

@@ -52,6 +52,8 @@ class Owner(NamedTuple):
 
 
 class Services:
+    """A project's storage, ledger, catalog, alerts, metrics and warehouse."""
+
     def __init__(self, project: Project, connectors: Connectors | None = None) -> None:
         self.project = project
         self.connectors = connectors or Connectors()

@@ -164,7 +164,7 @@ def test_bad_rows_are_reported(add):
     ("content", "options", "feed", "code", "message"),
     [
         ("id\n1\n", [], "My Orders", 2, "Try `my_orders`"),
-        ("id\n1\n", ["--encoding", "klingon"], "orders", 2, "--encoding: `klingon` is not"),
+        ("id\n1\n", ["--encoding", "klingon"], "orders", 2, "encoding: `klingon` is not"),
         ("id,name\n", [], "orders", 1, "no rows"),
         ("Ann,123-45-6789\nBo,123-45-6780\n", [], "orders", 1, "header"),
     ],

@@ -17,8 +17,8 @@ def load(box, text):
             "f.yaml:3: source.delimter: unknown key. Did you mean `delimiter`?",
         ),
         (
-            "columns:\n  a: {type: int, form: b}",
-            "f.yaml:2: columns.a.form: unknown key. Did you mean `from`?",
+            "columns:\n  a: {type: int, fromm: b}",
+            "f.yaml:2: columns.a.fromm: unknown key. Did you mean `from`?",
         ),
         (
             "\nload: upsrt",

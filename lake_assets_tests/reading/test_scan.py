@@ -7,7 +7,7 @@ import pytest
 from lake_assets.errors import ServiceError, Unreadable
 from lake_assets.reading.inference.type_choice import InferenceContext
 from lake_assets.reading.inputs import Expectation, RawFile
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import partition_values
 from lake_assets.reading.scan import local_input, read_frame, scan
 from lake_assets_tests.reading.formats.test_formats import parquet
 from lake_assets_tests.reading.support import raw, read, read_all, source

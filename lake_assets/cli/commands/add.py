@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from lake_assets.cli.options import reading_options
+from lake_assets.cli.options import as_options, reading_options, reading_settings
 from lake_assets.cli.session import Session, pass_session
+from lake_assets.errors import DataError
 
 
 @click.command()
@@ -14,7 +16,7 @@ from lake_assets.cli.session import Session, pass_session
 @click.argument("sample", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @reading_options
 @pass_session
-def add(session: Session, feed: str, sample: Path, **options: str | None) -> None:
+def add(session: Session, feed: str, sample: Path, **options: Any) -> None:
     """Draft a feed from a sample file.
 
     Writes feeds/FEED.yaml with types, a likely key, masks for what looks personal, and rules that
@@ -26,13 +28,17 @@ def add(session: Session, feed: str, sample: Path, **options: str | None) -> Non
     """
     from lake_assets.admin.draft import add_feed
 
-    source = {name: value for name, value in options.items() if value is not None}
-    draft = add_feed(session.project, feed, sample, source)
+    try:
+        draft = add_feed(session.project, feed, sample, *reading_settings(options))
+    except DataError as error:
+        raise DataError(as_options(str(error), options)) from None
     root = session.project.root
     file, landing = draft.file.relative_to(root).as_posix(), draft.landing.removeprefix(f"{root}/")
     session.emit({"feed": feed, **asdict(draft), "file": file})
     session.say(f"Wrote {file} from {draft.rows:,} rows.", "green")
     session.say(f"  columns: {len(draft.columns)}, rules: {len(draft.rules)}")
+    if draft.source:
+        session.say(f"  read with: {', '.join(f'{k} {v}' for k, v in draft.source.items())}")
     if draft.key:
         session.say(f"  likely key: {draft.key}")
     if draft.masks:

@@ -1,12 +1,11 @@
 """`lake check`."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from lake_assets.cli.options import reading_options
+from lake_assets.cli.options import as_options, reading_options, reading_settings
 from lake_assets.cli.session import Session, pass_session
 from lake_assets.errors import ConfigError, DataError
 from lake_assets.escaping import printable
@@ -20,7 +19,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--rules", required=True, metavar="RULES", help="A .dqdl file, or DQDL text.")
 @click.option("--ref", "refs", multiple=True, metavar="ALIAS=FILE", help="A reference table.")
 @click.option("--row-mode", is_flag=True, help="Combine `and` and `or` row by row (Glue's ROW).")
-@click.option("--format", metavar="NAME", help="csv, tsv, jsonl, json, parquet or xlsx.")
+@click.option("--format", metavar="NAME", help="Such as csv, jsonl, parquet or fixed.")
 @reading_options
 @click.option("--timezone", metavar="ZONE", help="Of timestamps that name none. Default: UTC.")
 @click.option("--null-values", multiple=True, metavar="TEXT", help="A spelling of NULL.")
@@ -32,8 +31,8 @@ def check(
     """Run a DQDL ruleset on a data file, with no project.
 
     Exits 0 when every rule passes or only warns, and 1 when one fails or the file is malformed.
-    The reading options apply to the references too. --json prints the shape of AWS Glue's
-    GetDataQualityResult.
+    The reading options apply to the references too, but for `--set columns`.
+    --json prints the shape of AWS Glue's GetDataQualityResult.
 
     \b
     Example:
@@ -46,11 +45,13 @@ def check(
         if not alias or not path or alias in references:
             raise ConfigError("Write each --ref as ALIAS=FILE, with an alias of its own.")
         references[alias] = path
-    settings = {name: value for name, value in options.items() if value not in (None, ())}
+    source, columns = reading_settings(options)
     try:
-        result = checking.check(file, rules, references=references, row_mode=row_mode, **settings)
+        result = checking.check(
+            file, rules, references=references, row_mode=row_mode, columns=columns, **source
+        )
     except DataError as error:
-        raise DataError(_naming_options(str(error), options)) from None
+        raise DataError(as_options(str(error), options)) from None
     for warning in result.ruleset.warnings:
         click.secho("Warning: " + printable(warning), err=True, fg="yellow")
     session.emit(result.to_json())
@@ -60,9 +61,3 @@ def check(
         session.say(result.summary(), bold=True)
     if not result.passed:
         click.get_current_context().exit(DataError.exit_code)
-
-
-def _naming_options(message: str, options: dict[str, Any]) -> str:
-    """The reader's advice names a feed file's keys; here they are options."""
-    keys = rf"source\.({'|'.join(options)})\b:?"
-    return re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), message)

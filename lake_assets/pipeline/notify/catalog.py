@@ -8,7 +8,7 @@ from lake_assets.pipeline.publish.tables import (
     delta_folder,
     table_columns,
 )
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import partition_values
 from lake_assets.services.catalog import Table
 
 CRAWL_NUMBER = "lake_assets.crawl"

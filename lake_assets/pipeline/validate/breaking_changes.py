@@ -12,7 +12,10 @@ from lake_assets.pipeline.validate.key_settings import key_settings, leaves_keys
 
 PARTIAL_ROWS = "partial_rows"
 """Some loaded rows leave out unchanged values, whatever the feed file says today."""
+_NO_HOOKS = {"source.reader": "none", "transform": "none"}
 _OF_READING = (
+    *_NO_HOOKS,
+    "source.name",
     "source.date_format",
     "source.decimal",
     "source.timezone",
@@ -33,6 +36,7 @@ def tracked_settings(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
     return (
         settings_used
         | key_settings(settings)
+        | (_NO_HOOKS | feed.hook_versions if settings.mode.keyed else {})
         | {
             "load": settings.load,
             "key": ", ".join(settings.row_key) or "none",

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import takewhile
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.config.loading import Feed
 from lake_assets.engines.blocks.model import BlockSpec
 from lake_assets.engines.blocks.processor import omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, ExaminedDelivery
@@ -20,9 +21,9 @@ from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.inputs import FileInfo
-from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.inputs import Expectation, Input, RawFile, Transform
 from lake_assets.reading.outputs import Reading
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import path_columns
 from lake_assets.schema.columns import Column
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import is_nested
@@ -32,10 +33,20 @@ FETCH_AHEAD_BYTES = 256 << 20
 
 
 def declared_columns(settings: FeedSettings) -> list[Column]:
+    """Returns what the feed file declares of the columns that drift is judged on.
+
+    With a `transform` those are its result, of which the feed file can only say what is optional.
+    """
+    declared = {name: settings.columns[name] for name in settings.sent_columns}
+    if settings.mode.has_operations:
+        declared.pop(OP, None)
+    if settings.transform:
+        return [
+            Column(n, "string", False, blank=True) for n, c in declared.items() if not c.required
+        ]
     return [
         Column(name, column.type or "string", column.required, blank=column.type is None)
-        for name, column in settings.columns.items()
-        if name not in settings.derive and not (name == OP and settings.mode.has_operations)
+        for name, column in declared.items()
     ]
 
 
@@ -70,7 +81,17 @@ def examine(
     moment: str,
 ) -> Examination:
     """Reads and measures deliveries. One that changed meanwhile has no findings."""
-    expectation = expectation_of(ctx.settings, state, as_text)
+    expectation, transform = expectation_of(ctx.settings, state, as_text), None
+    if hook := ctx.feed.transform:
+        # The feed file describes the hook's input, and the agreed schema its result.
+        before = expectation_of(ctx.settings, state, frozenset())
+        known = frozenset(ctx.settings.columns)
+        transform = Transform(hook, replace(before, agreed={}, known=known))
+        texts = {
+            name: kind for name, kind in expectation.declared.items() if name in {*as_text, OP}
+        }
+        agreed = {n: kind for n, kind in state.schema.known_types.items() if n not in texts}
+        expectation = replace(expectation, declared=texts, agreed=agreed, formats={})
     deliveries = [state.deliveries[id] for id in originals]
     spec = BlockSpec(
         settings=ctx.settings,
@@ -88,7 +109,7 @@ def examine(
         ignore_added=ctx.settings.drift.added == "ignore" and bool(state.schema.agreed),
         mask_key=ctx.feed.mask_key,
     )
-    inputs = [_input(ctx.settings, delivery, originals[delivery.id]) for delivery in deliveries]
+    inputs = [_input(ctx.feed, d, originals[d.id], transform) for d in deliveries]
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
     exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
@@ -121,27 +142,31 @@ def unreadable(cause: str) -> ExaminedDelivery:
     return ExaminedDelivery(Reading(unreadable=cause))
 
 
-def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> Input:
-    store, files = original
-    source, positions = (
-        settings.source,
-        tuple(n for n in settings.columns if n not in settings.derive),
-    )
+def _input(
+    feed: Feed, delivery: Delivery, original: Original, transform: Transform | None
+) -> Input:
+    (store, files), settings = original, feed.settings
+    source, name = settings.source, delivery.stored_files[0].name
+    positions = settings.positions
     if delivery.in_full_load_dir and source.full_load:
         source = source.model_copy(update={"header": source.full_load.header})
     if has_approved_quotes(delivery):
         source = source.model_copy(update={"multiline": True})
-    if settings.mode.has_operations and positions[:1] == (OP,):
-        positions = positions[1:]
     return Input(
         id=delivery.id,
-        files=tuple(RawFile(f.name, f.size, partial(store.open, f.name, f.etag)) for f in files),
+        # Under the names that they came with, which the archive may have put in a folder.
+        files=tuple(
+            RawFile(sent.name, file.size, partial(store.open, file.name, file.etag))
+            for sent, file in zip(delivery.stored_files, files, strict=True)
+        ),
         settings=source,
         positions=positions,
         optional_positions=len(
             [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
         ),
-        partitions=partition_values(delivery.stored_files[0].name),
+        partitions=path_columns(name, source.name),
+        reader=feed.reader,
+        transform=transform,
     )
 
 

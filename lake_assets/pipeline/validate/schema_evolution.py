@@ -8,7 +8,7 @@ from lake_assets.ledger.entries import CrawledSchema, Delivery, FeedSchema
 from lake_assets.pipeline.validate.breaking_changes import PARTIAL_ROWS, tracked_settings
 from lake_assets.privacy.masks import masked_types
 from lake_assets.reading.outputs import Reading
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import partition_values
 from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import evolve
 from lake_assets.schema.names import OP

@@ -8,7 +8,7 @@ from lake_assets.config.feed import FeedSettings
 from lake_assets.ledger.entries import Delivery, Reason
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.discover.listing import identity_of, versions_of
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import path_columns
 
 
 def queue(settings: FeedSettings, state: State) -> list[Delivery]:
@@ -165,15 +165,15 @@ class Sequencer:
             yield Reason("empty", "it has no rows, and would empty the table")
 
     def _twin(self, delivery: Delivery) -> Delivery | None:
+        own = self._path_columns(delivery)
         for twin in reversed(self._still_loaded(self._by_hash.get(delivery.sha256, []))):
             # Files with no rows are alike without being resent.
-            if twin.rows and twin.id != delivery.id and _folders(twin) == _folders(delivery):
+            if twin.rows and twin.id != delivery.id and self._path_columns(twin) == own:
                 return twin
         return None
 
     def _still_loaded(self, ids: list[int]) -> list[Delivery]:
         return [self._loaded[id] for id in dict.fromkeys(ids) if id in self._loaded]
 
-
-def _folders(delivery: Delivery) -> dict[str, str | None]:
-    return partition_values(delivery.stored_files[0].name)
+    def _path_columns(self, delivery: Delivery) -> dict[str, str | None]:
+        return path_columns(delivery.stored_files[0].name, self._settings.source.name)

@@ -13,7 +13,7 @@ from lake_assets.reading.chunk import Chunk, UnparsedLines
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.inputs import Input
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import path_columns
 from lake_assets.reading.text.encoding import count_lines
 from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
 
@@ -31,7 +31,7 @@ def _pieces_of(source: Input, reader: FileReader) -> Iterator[Chunk]:
         try:
             for part in reader.read(file, source):
                 chunk = part.chunk() if isinstance(part, UnparsedLines) else part
-                folders = partition_values(file.name) if source.partitions else {}
+                folders = path_columns(file.name, source.settings.name) if source.partitions else {}
                 own = [
                     pl.lit(v, pl.String).alias(k)
                     for k, v in folders.items()
@@ -74,12 +74,16 @@ def _taken(held: list[Chunk]) -> Chunk:
 
 
 def numbered(chunk: Chunk, source: Input, first_row: int) -> Chunk:
-    """Returns the chunk with delivery and row numbers, NULLs and partition columns."""
+    """Returns the chunk with delivery and row numbers, NULLs and the path's columns."""
+    return _finished(with_row_numbers(chunk, source, first_row), [source])
+
+
+def with_row_numbers(chunk: Chunk, source: Input, first_row: int) -> Chunk:
     frame = chunk.frame.with_columns(
         pl.lit(source.id, pl.Int64).alias(DELIVERY),
         pl.int_range(first_row, first_row + pl.len(), dtype=pl.Int64).alias(ROW),
     )
-    return _finished(replace(chunk, frame=frame), [source])
+    return replace(chunk, frame=frame)
 
 
 def joined(sources: Sequence[Input], parts: Sequence[Chunk | UnparsedLines]) -> Chunk:

@@ -11,10 +11,11 @@ from typing import TypeVar
 from lake_assets.errors import Unreadable
 from lake_assets.reading.blocks.assembly import chunks_of
 from lake_assets.reading.blocks.totals import InputTotals
+from lake_assets.reading.blocks.transform import transformed_chunks
 from lake_assets.reading.chunk import Chunk, draining
 from lake_assets.reading.file_reader import FileReader
-from lake_assets.reading.inference.casting import ChunkCaster, profile_of
-from lake_assets.reading.inference.column_stats import ColumnStats, Profile, merge
+from lake_assets.reading.inference.casting import ChunkCaster, profile_every_value
+from lake_assets.reading.inference.column_stats import Profile, merge
 from lake_assets.reading.inference.type_choice import (
     InferenceContext,
     TypeChoice,
@@ -44,7 +45,9 @@ def read_large(
     profile: Profile = {}
     while True:
         totals, results = InputTotals(), None
-        with closing(chunks_of(source, reader)) as uncounted:
+        transform = source.transform
+        rows = transformed_chunks(source, transform) if transform else chunks_of(source, reader)
+        with closing(rows) as uncounted:
             chunks = totals.counting(uncounted)
             first = list(islice(chunks, 1))
             profile = profile or extend_profile(profile, first, context)
@@ -82,17 +85,6 @@ def extend_profile(profile: Profile, chunks: Iterable[Chunk], context: Inference
             profile = profile_every_value(profile, [replace(chunk, frame=head)], context)
         typing = ChunkCaster(chunk, choices_for(profile, context) or {}, context)
         profile = merge(profile, typing.new_stats())
-    return profile
-
-
-def profile_every_value(
-    profile: Profile, chunks: Iterable[Chunk], context: InferenceContext
-) -> Profile:
-    """Returns the profile, with every value of the chunks added."""
-    for chunk in chunks:
-        profile = merge(profile, dict.fromkeys(chunk.names, ColumnStats()))
-        for found in profile_of(chunk, context).values():
-            profile = merge(profile, found)
     return profile
 
 

@@ -60,7 +60,8 @@ class SmallInputs(Generic[T]):
 
     def take(self, source: Input) -> bool:
         """False for an input that must be read alone."""
-        if len(source.files) != 1 or source.files[0].size >= limits.SMALL_FILE_BYTES:
+        is_small = len(source.files) == 1 and source.files[0].size < limits.SMALL_FILE_BYTES
+        if not is_small or source.transform:
             return False
         try:
             with closing(self._reader.read(source.files[0], source)) as chunks:

@@ -1,6 +1,6 @@
 """Casts a chunk to the chosen types, and checks the choice while doing so."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from lake_assets.errors import DataError
 from lake_assets.reading.chunk import BOOKKEEPING, Chunk
 from lake_assets.reading.inference import date_parsing, json_values, number_parsing, traits
-from lake_assets.reading.inference.column_stats import Profile, survey
+from lake_assets.reading.inference.column_stats import ColumnStats, Profile, merge, survey
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.redaction import redacted
 from lake_assets.reading.inference.type_choice import Cast, InferenceContext, TypeChoice
@@ -29,6 +29,17 @@ def profile_of(chunk: Chunk, context: InferenceContext) -> dict[int, Profile]:
         chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
     cast = {name for name, kind in context.expectation.declared.items() if kind != "string"}
     return survey(chunk, chunk.names, cast, context.settings)
+
+
+def profile_every_value(
+    profile: Profile, chunks: Iterable[Chunk], context: InferenceContext
+) -> Profile:
+    """Returns the profile, with every value of the chunks added."""
+    for chunk in chunks:
+        profile = merge(profile, dict.fromkeys(chunk.names, ColumnStats()))
+        for found in profile_of(chunk, context).values():
+            profile = merge(profile, found)
+    return profile
 
 
 class ChunkCaster:

@@ -54,7 +54,7 @@ def splits_of(
         (source.id, file.name): (file, replace(source, files=()))
         for source in inputs
         for file in source.files
-        if file.size > size
+        if file.size > size and not source.transform
     }
     opened = run(partial(_sections_of, expectation, size), list(large.values()))
     files: dict[tuple[int, str], list[RawFile]] = dict(zip(large, opened, strict=True))
@@ -71,7 +71,7 @@ def splits_of(
         parts = (
             part for file in source.files for part in files.get((source.id, file.name), [file])
         )
-        runs = in_task_groups(parts, lambda part: [part], size)
+        runs = [source.files] if source.transform else in_task_groups(parts, lambda p: [p], size)
         splits[source.id] = [replace(source, files=tuple(some)) for some in runs]
     return splits
 
