@@ -22,7 +22,7 @@ from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
 from lake_assets.reading.settings import ColumnFormat, date_format_parts
 from lake_assets.schema.names import OP
-from lake_assets.schema.types import MAX_PRECISION, canonical
+from lake_assets.schema.types import MAX_PRECISION, canonical, is_numeric
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
 if TYPE_CHECKING:
@@ -112,6 +112,14 @@ class ColumnSettings(Settings):
     def written_as(self) -> ColumnFormat:
         at = _ends(self.at) if self.at else None
         return ColumnFormat(at, self.format, self.strip, self.scale, self.null_values)
+
+    @model_validator(mode="after")
+    def _fits_type(self) -> Self:
+        if self.format and (self.scale or self.type not in (None, "date", "timestamp")):
+            raise SettingError("this is for a column of dates or timestamps", "format")
+        if self.scale and self.type and not is_numeric(self.type):
+            raise SettingError("this is for a column of numbers", "scale")
+        return self
 
 
 class DriftPolicy(Settings):

@@ -1,6 +1,7 @@
 """Edits that change what loaded rows mean. They stop the feed until it is rebuilt."""
 
 import hmac
+import re
 from collections.abc import Iterable
 
 from lake_assets.config.loading import MASK_KEY, Feed
@@ -20,6 +21,7 @@ _OF_READING = (
     "source.null_values",
     "position.",
 )
+_OF_ONE_COLUMN = re.compile(r"columns\.[^.]+\.")
 
 
 def tracked_settings(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
@@ -66,7 +68,7 @@ def edits(ctx: FeedContext) -> dict[str, str]:
 
 def are_of_reading(changed: Iterable[str]) -> bool:
     """Whether these edits may only be following a sender who now writes values differently."""
-    return all(key.startswith(_OF_READING) for key in changed)
+    return all(key.startswith(_OF_READING) or _OF_ONE_COLUMN.match(key) for key in changed)
 
 
 def refuse_breaking_changes(ctx: FeedContext) -> None:

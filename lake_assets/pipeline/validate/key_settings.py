@@ -2,7 +2,7 @@
 
 import json
 
-from lake_assets.config.feed import FeedSettings
+from lake_assets.config.feed import ColumnSettings, FeedSettings
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.settings import date_format_parts
@@ -45,9 +45,24 @@ def key_settings(settings: FeedSettings) -> dict[str, str]:
         declared = settings.columns.get(name)
         found[f"columns.{name}"] = (declared and declared.type) or "none"
         found[f"derive.{name}"] = settings.derive.get(name, "none").strip()
-        if name in fields and not has_header:
+        for setting, value in _written_as(declared or ColumnSettings()).items():
+            found[f"columns.{name}.{setting}"] = value
+        if name in fields and not has_header and not (declared and declared.at):
             found[f"position.{name}"] = str(fields.index(name) + 1)
     return found
+
+
+def _written_as(column: ColumnSettings) -> dict[str, str]:
+    """Returns the column's own settings for reading, each `none` unless it is set."""
+    nulls = column.null_values and json.dumps(sorted(column.null_values), ensure_ascii=False)
+    values = {
+        "at": column.at,
+        "format": column.format,
+        "strip": column.strip and json.dumps("".join(sorted({*column.strip})), ensure_ascii=False),
+        "scale": column.scale,
+        "null_values": nulls,
+    }
+    return {setting: str(value or "none") for setting, value in values.items()}
 
 
 def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> bool:
@@ -55,7 +70,9 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
     names = key_columns(ctx.settings)
     columns = [c for c in ctx.state.schema.agreed if c.name in names and not c.blank]
     texts = [column.name for column in columns if column.type == "string"]
-    match setting.split(".", 1):
+    match setting.split("."):
+        case "columns", name, own:
+            return all(_reads_alike(ctx, c, own, old, new) for c in columns if c.name == name)
         case "columns", name:
             return all(_compares_alike(ctx, c, old, new) for c in columns if c.name == name)
         case "source", "date_format":
@@ -67,11 +84,44 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
         case "source", "encoding":
             return not _has_loaded(ctx, texts, r"[^\x00-\x7f]")
         case "source", "null_values":
-            added = set(json.loads(new)) - set(json.loads(old))
-            spellings = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in text) for text in added)
-            held = [column.name for column in columns]
-            return not (added and _has_loaded(ctx, held, rf"(?i)^\s*(?:{spellings})\s*$"))
+            return not _nulls_loaded_values(ctx, [column.name for column in columns], old, new)
     return False
+
+
+def _reads_alike(ctx: FeedContext, column: Column, setting: str, old: str, new: str) -> bool:
+    """Whether an edit to one of the column's own settings leaves its loaded values as they are."""
+    if setting == "format":
+        shared = ctx.settings.source.date_format or "none"
+        before, after = (shared if each == "none" else each for each in (old, new))
+        return column.type in _TIMES and not _turns_dates(column, before, after)
+    if setting == "null_values":
+        # A loaded value no longer shows how it was written, if other settings have rewritten it.
+        own = ctx.settings.columns.get(column.name)
+        if own and (own.format or own.scale or own.strip) and _added(old, new):
+            return False
+        return not _nulls_loaded_values(ctx, [column.name], old, new)
+    if setting == "strip":
+        added = _added(old, new)
+        if _added(new, old) or column.type != "string":
+            return column.type != "string" and not any(c.isdigit() or c in "-.,()" for c in added)
+        ends = rf"(?:{_any_of(added)}|\s)"
+        return not _has_loaded(ctx, [column.name], rf"^[-+−(]?{ends}|{ends}[-+)]?$")
+    return False
+
+
+def _added(old: str, new: str) -> set[str]:
+    """Returns the items or characters that only `new` has. Both are JSON, or `none`."""
+    before, after = (set() if text == "none" else set(json.loads(text)) for text in (old, new))
+    return after - before
+
+
+def _any_of(texts: set[str]) -> str:
+    return "|".join("".join(f"\\x{{{ord(c):x}}}" for c in text) for text in texts)
+
+
+def _nulls_loaded_values(ctx: FeedContext, names: list[str], old: str, new: str) -> bool:
+    added = _added(old, new)
+    return bool(added) and _has_loaded(ctx, names, rf"(?i)^\s*(?:{_any_of(added)})\s*$")
 
 
 def _compares_alike(ctx: FeedContext, column: Column, old: str, new: str) -> bool:

@@ -12,17 +12,19 @@ from lake_assets.reading import limits
 from lake_assets.reading.chunk import Chunk, UnparsedLines
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.formats import defaults_of
+from lake_assets.reading.inference.column_formats import with_column_formats
+from lake_assets.reading.inference.type_choice import InferenceContext
 from lake_assets.reading.inputs import Input
 from lake_assets.reading.partition_folders import partition_values
 from lake_assets.reading.text.encoding import count_lines
 from lake_assets.schema.names import DELIVERY, LINE, PROBLEM, ROW, UNCHANGED
 
 
-def chunks_of(source: Input, reader: FileReader) -> Generator[Chunk]:
+def chunks_of(source: Input, reader: FileReader, context: InferenceContext) -> Generator[Chunk]:
     """Yields the rows of all the input's files, a block at a time."""
     rows = 0
     for chunk in _in_blocks(_pieces_of(source, reader)):
-        yield numbered(chunk, source, rows + 1)
+        yield with_column_formats(numbered(chunk, source, rows + 1), context)
         rows += chunk.frame.height
 
 

@@ -44,7 +44,7 @@ def read_large(
     profile: Profile = {}
     while True:
         totals, results = InputTotals(), None
-        with closing(chunks_of(source, reader)) as uncounted:
+        with closing(chunks_of(source, reader, context)) as uncounted:
             chunks = totals.counting(uncounted)
             first = list(islice(chunks, 1))
             profile = profile or extend_profile(profile, first, context)

@@ -17,6 +17,7 @@ from lake_assets.reading.blocks.totals import InputTotals
 from lake_assets.reading.chunk import Chunk, UnparsedLines
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inference.casting import ChunkCaster, profile_of
+from lake_assets.reading.inference.column_formats import with_column_formats
 from lake_assets.reading.inference.column_stats import ColumnStats
 from lake_assets.reading.inference.type_choice import (
     InferenceContext,
@@ -105,6 +106,7 @@ class SmallInputs(Generic[T]):
                 self._read_together(members[len(members) // 2 :])
             return
         context = self._context_for(sources[0])
+        chunk = with_column_formats(chunk, context)
         for choices, ids in self._sort_by_types(members, chunk, context):
             types = tuple(read_as(choices).items())
             if types not in self._groups:

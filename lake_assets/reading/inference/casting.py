@@ -1,6 +1,6 @@
 """Casts a chunk to the chosen types, and checks the choice while doing so."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -96,14 +96,10 @@ class ChunkCaster:
             typed, failed = self._typed(raw, choice.cast)
             columns.append(typed.alias(name))
             if failed is not None and failed.null_count() < len(failed):
-                cell = redacted(pl.lit(failed), self._context.expectation.secretive)
-                start, end = pl.lit(f": column {name} has "), f", which is not {choice.cast.type}"
-                problems.append(pl.concat_str(pl.lit("line "), LINE, start, cell, pl.lit(end)))
+                secretive = self._context.expectation.secretive
+                problems.append(problem_of(name, failed, choice.cast.type, secretive))
         kept = pl.DataFrame([frame[name] for name in BOOKKEEPING if name in frame.columns])
-        if problems:
-            joined = pl.concat_str(PROBLEM, *problems, separator="; ", ignore_nulls=True)
-            kept = kept.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
-        return pl.DataFrame([*columns, *kept])
+        return pl.DataFrame([*columns, *with_problems(kept, problems)])
 
     def _typed(self, raw: pl.Series, cast: Cast) -> tuple[pl.Series, pl.Series | None]:
         """The column, and the text of the cells that would not cast."""
@@ -120,12 +116,33 @@ class ChunkCaster:
         rest = raw if plain is None else raw.set(plain.is_not_null(), None)
         if cast.type == "binary":
             return rest.cast(pl.Binary), None
-        distinct = rest.drop_nulls().unique()
-        values = _parse(distinct.str.strip_chars(), cast, settings)
-        places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-        typed = values.gather(rest.replace_strict(distinct, places, return_dtype=pl.UInt32))
+        typed = by_distinct(rest, lambda values: _parse(values, cast, settings))
         failed = rest.set(typed.is_not_null() | (rest.str.strip_chars() == ""), None)
         return (typed if plain is None else plain.fill_null(typed)), failed
+
+
+def by_distinct(text: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Returns what `parse` makes of the trimmed text, working each distinct value out once."""
+    distinct = text.drop_nulls().unique()
+    values = parse(distinct.str.strip_chars())
+    if distinct.is_empty():
+        return values.clear(len(text))
+    places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+    return values.gather(text.replace_strict(distinct, places, return_dtype=pl.UInt32))
+
+
+def problem_of(name: str, failed: pl.Series, wanted: str, secretive: bool) -> pl.Expr:
+    """Returns why a row is bad, for each of a column's cells that `failed`; NULL for the rest."""
+    start, end = pl.lit(f": column {name} has "), pl.lit(f", which is not {wanted}")
+    return pl.concat_str(pl.lit("line "), LINE, start, redacted(pl.lit(failed), secretive), end)
+
+
+def with_problems(frame: pl.DataFrame, problems: Sequence[pl.Expr]) -> pl.DataFrame:
+    """Returns the frame with those problems added to the ones that its rows have."""
+    if not problems:
+        return frame
+    joined = pl.concat_str(PROBLEM, *problems, separator="; ", ignore_nulls=True)
+    return frame.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
 
 
 def _plain(series: pl.Series, choice: TypeChoice, settings: ReadSettings) -> pl.Expr | None:

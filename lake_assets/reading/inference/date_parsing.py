@@ -60,11 +60,22 @@ def _patterns(date_format: str | None) -> list[tuple[str, str]]:
         return patterns
     parts = date_format_parts(date_format)
     template = "".join(part if part in _FIELDS else pl.escape_regex(part) for part in parts)
-    has_clock = any(part in parts for part in ("%H", "%M", "%S", "%f", "%p", "%z"))
-    stated = _regex(template if has_clock else template + _CLOCK)
+    # With no separator, only their widths tell where fields end.
+    template = re.sub("%H(?=%M)", "(?<hour>[01][0-9]|2[0-3])", template)
+    stated = _regex(template if has_clock(date_format) else template + _CLOCK)
     if re.search("%[Yymd]%[Yymd]", template):
         stated = stated.replace("{1,2}", "{2}")
     return [(stated, "stated"), *patterns]
+
+
+def has_clock(date_format: str) -> bool:
+    """Returns whether the format has a time of day."""
+    return not {"%H", "%M", "%S", "%f", "%p", "%z"}.isdisjoint(date_format_parts(date_format))
+
+
+def digits_in(date_format: str) -> int:
+    """Returns how many digits a date has in a format such as ddMMyyyy."""
+    return sum(4 if part == "%Y" else 2 for part in date_format_parts(date_format))
 
 
 def can_look_like_numbers(date_format: str | None) -> bool:
@@ -164,10 +175,21 @@ def classify(text: pl.Series, settings: ReadSettings) -> pl.Series:
 
 def parse(text: pl.Series, kind: str, day_first: bool, settings: ReadSettings) -> pl.Series:
     """Trimmed values as `date` or `timestamp`; NULL where that would alter one."""
-    date = pl.col("as_written" if day_first else "swapped")
-    as_date = pl.when(_is_midnight()).then(date)
-    value = as_date if kind == "date" else _instant(date, settings.timezone)
+    value = _value(pl.col("as_written" if day_first else "swapped"), kind, settings.timezone)
     return _split(text, settings.date_format).select(value).to_series()
+
+
+def parse_as(text: pl.Series, kind: str, date_format: str, zone: str) -> pl.Series:
+    """As `parse`, for values in that format; NULL also for others that it leaves in doubt."""
+    order, day_first = pl.col("order"), stated_day_first(date_format)
+    is_settled = (order == "fixed") | (day_first is not None)
+    is_clear = (order == "stated") | (is_settled & (pl.col("year").str.len_bytes() == 4))
+    date = pl.when(is_clear).then(pl.col("as_written" if day_first else "swapped"))
+    return _split(text, date_format).select(_value(date, kind, zone)).to_series()
+
+
+def _value(date: pl.Expr, kind: str, zone: str) -> pl.Expr:
+    return pl.when(_is_midnight()).then(date) if kind == "date" else _instant(date, zone)
 
 
 def parse_ordered(text: pl.Expr, example: str, day_first: bool, zone: str) -> pl.Expr | None:

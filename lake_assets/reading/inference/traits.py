@@ -43,3 +43,6 @@ SHORT_YEAR = 1 << 23
 
 STRING = 1 << 24
 """The format calls it text. It may still be a date, where the format has none."""
+
+NOTHING_PATTERN = r"^\s*(?:(?i:#?n/a|na|n\.a\.|<na>|null|\(null\))|\\N)\s*$"
+"""The usual spellings of a missing value."""

@@ -1,6 +1,6 @@
 """One input, read as splits by tasks that may each be on another machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -44,7 +44,7 @@ class Split:
 
     def count(self) -> tuple[InputTotals, Profile]:
         totals = InputTotals()
-        with closing(chunks_of(self.source, FileReader(self.context.expectation))) as chunks:
+        with closing(self._read()) as chunks:
             return totals, extend_profile({}, totals.counting(chunks), self.context)
 
     def survey(self) -> Profile:
@@ -57,9 +57,12 @@ class Split:
                 self._chunks(), profile, self.context, lambda _: work, BoundedPool(threads)
             )
 
+    def _read(self) -> Generator[Chunk]:
+        return chunks_of(self.source, FileReader(self.context.expectation), self.context)
+
     def _chunks(self) -> Iterator[Chunk]:
         totals = InputTotals()
-        with closing(chunks_of(self.source, FileReader(self.context.expectation))) as chunks:
+        with closing(self._read()) as chunks:
             for chunk in totals.counting(chunks):
                 yield replace(chunk, frame=chunk.frame.with_columns(pl.col(ROW) + self.rows_before))
         if totals.unreadable or totals.rows != self.rows:
