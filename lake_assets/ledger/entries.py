@@ -117,6 +117,9 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     """Why it is to be judged once more, though it has loaded before."""
     extends: int = 0
     """The unfinished version of the file that this one completes, whose rows had loaded."""
+    nulled: tuple[tuple[str, int], ...] = ()
+    """Columns of numbers or dates, and how many values such as `N/A` were read as NULL."""
+    unread_sheets: tuple[str, ...] = ()
 
     @property
     def path(self) -> tuple[bool, str]:

@@ -39,6 +39,9 @@ _QUALIFIERS = re.compile(
 _ABOUT_THE_THING = re.compile(
     r"(?:^|_)(?:is|has|can|no|num|count|total|allow|send|sent|use|via|by|opt|consent|hashed|masked)_"
 )
+# Smaller numbers are counts or measures, whatever their column is called. A year of birth, and the
+# last four digits of an SSN, still count.
+_SMALLEST = {SSN: 1000, CARD: 10**11, IBAN: 10**5, PHONE: 10**5, BIRTH_DATE: 1900}
 _MASKS = {
     SSN: "redact",
     CARD: "last4",
@@ -50,6 +53,11 @@ _MASKS = {
 
 
 def suspect_names(columns: Mapping[str, str]) -> dict[str, str]:
+    """The columns that are personal by name alone. For numbers, `suspect_cells` has to agree."""
+    return named_kinds({n: type_ for n, type_ in columns.items() if not types.is_numeric(type_)})
+
+
+def named_kinds(columns: Mapping[str, str]) -> dict[str, str]:
     """The columns whose name, or that of a field inside, says what they hold; and what that is."""
     return {name: kind for name, type_ in columns.items() if (kind := _named_kind(name, type_))}
 
@@ -63,6 +71,8 @@ def suspect_cells(block: pl.DataFrame, columns: Sequence[str]) -> dict[int, dict
     for name in columns:
         if name not in block:
             continue
+        for delivery, kind in _named_numbers(deliveries, block.get_column(name)):
+            found[delivery][name] = kind
         for ids, cells in _leaves(deliveries, block.get_column(name)):
             if not _may_be_personal(cells):
                 continue
@@ -88,7 +98,7 @@ def _named_kind(name: str, type_: str) -> str | None:
     if element := types.element_type(type_):
         return _named_kind(name, element)
     if fields := types.struct_fields(type_):
-        return next(iter(suspect_names(fields).values()), None)
+        return next(iter(named_kinds(fields).values()), None)
     if type_ == "boolean" or _ABOUT_THE_THING.search(name):
         return None
     stem = _QUALIFIERS.sub("", name)
@@ -99,6 +109,13 @@ def _named_kind(name: str, type_: str) -> str | None:
         return kind if kind == BIRTH_DATE else None
     is_count = types.is_numeric(type_) and (kind == EMAIL or name.endswith("s"))
     return None if is_count else kind
+
+
+def _named_numbers(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
+    """Deliveries in which any one number is large enough to be what its column's name says."""
+    if cells.dtype.is_numeric() and (kind := _named_kind(cells.name, "bigint")):
+        for delivery in ids.filter(cells.cast(pl.Float64).abs() >= _SMALLEST[kind]).unique():
+            yield delivery, kind
 
 
 def _leaves(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:

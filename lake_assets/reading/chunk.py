@@ -1,7 +1,7 @@
 """Rows as a format gives them, before their types are known."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
@@ -24,6 +24,8 @@ class Chunk:
     strings: frozenset[str] = frozenset()
     """Columns that the format itself calls text, so that `12` in them is no number."""
     trailer: pl.DataFrame | None = None
+    nulled: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
+    """By delivery and column, how many values such as `N/A` have been made NULL already."""
 
     @property
     def names(self) -> list[str]:

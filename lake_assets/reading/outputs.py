@@ -24,6 +24,8 @@ class Layout:
     """The file states each column's type, so none is inferred."""
     omits_nulls: bool = False
     """A record may leave a field out rather than write NULL."""
+    unread_sheets: tuple[str, ...] = ()
+    """The sheets of a workbook that were left out, and may hold data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Reading:
     """The cause, and the setting that would settle it. Any blocks of this input are void."""
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
+    nulled: Mapping[str, int] = field(default_factory=dict)
+    """By column of numbers or dates, how many values such as `N/A` were read as NULL."""
 
     @classmethod
     def refused(cls, error: Unreadable) -> "Reading":

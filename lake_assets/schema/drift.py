@@ -1,11 +1,15 @@
 """How an arriving schema differs from the agreed one, and what the agreed one becomes."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from lake_assets.schema.columns import Column
+from lake_assets.schema.types import widen
+
+_ALIKE = 0.65
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,8 @@ class Change:
     new: str | None = None
     harmless: bool = False
     """It is reported, but holds nothing under any policy."""
+    optional: bool = False
+    """The dropped column may be absent, and is reported only as an added one looks like it."""
 
     def describe(self) -> str:
         if self.change == "added":
@@ -54,19 +60,35 @@ def drift(
         if column.digits and old.get(name) == "string" and name not in asked
         if not (before[name].digits or before[name].blank)
     }
-    changes = []
+    changes, absent = [], []
     for change in diff(old, new | dict.fromkeys(turned_to_digits, "bigint")):
         name = change.column
         if change.change == "dropped":
             if all(known[name].required for known in (before, asked) if name in known):
                 changes.append(change)
+            else:
+                absent.append((asked | before)[name])
         elif change.change == "added":
             if agreed:
                 changes.append(replace(change, harmless=name in asked))
         elif not (before[name].blank or now[name].blank):
             cast = name in asked and not asked[name].blank
             changes.append(replace(change, harmless=cast or name in turned_to_digits))
-    return changes
+    explained = suggest_renames(changes) if absent else {}
+    added = [now[c.column] for c in changes if c.change == "added" and not c.harmless]
+    return changes + [
+        Change("dropped", gone.name, old=gone.type, optional=True)
+        for gone in absent
+        if any(_may_replace(new, gone) for new in added if new.name not in explained)
+    ]
+
+
+def _may_replace(new: Column, old: Column) -> bool:
+    """Whether it looks like `old` under another name. `q2` after `q1` is the next of a series."""
+    is_series = re.sub(r"\d+", "0", new.name) == re.sub(r"\d+", "0", old.name)
+    is_same_kind = new.type == old.type or widen(old.type, new.type) != "string"
+    fits = is_same_kind or new.blank or old.blank
+    return fits and not is_series and _likeness(new.name, old.name) >= _ALIKE
 
 
 def evolve(
@@ -108,7 +130,7 @@ def suggest_renames(changes: Sequence[Change]) -> dict[str, str]:
     renames: dict[str, str] = {}
     for likeness, new, old in sorted(scored, reverse=True):
         lone_pair = len(scored) == 1 and added[new] == dropped[old]
-        alike = likeness >= (0.45 if lone_pair else 0.65)
+        alike = likeness >= (0.45 if lone_pair else _ALIKE)
         if alike and new not in renames and old not in renames.values():
             renames[new] = old
     return renames

@@ -96,7 +96,7 @@ def test_types_temper_names():
         "ssn": "bigint",
         "people": "array<struct<id:bigint,dob:date>>",
     }
-    assert suspect_names(columns) == {"ssn": "an SSN", "people": "a birth date"}
+    assert suspect_names(columns) == {"people": "a birth date"}
 
 
 @pytest.mark.parametrize(("rows", "files"), [(1, 1000), (2, 1000), (3, 1000), (10, 500), (5000, 2)])
@@ -165,3 +165,18 @@ def test_scrub():
         assert scrub(f"column `{secret}` is new") == "column `**********` is new"
     plain = "orders_20240102120000.csv, 2024-01-02, line 1200"
     assert scrub(plain) == plain
+
+
+@pytest.mark.parametrize(
+    ("name", "small", "real"),
+    [
+        ("dob", 112, 19800506),
+        ("dob", 3, -3650),
+        ("ssn", 98.5, 78051120),
+        ("mobile", 4500, 4712345678),
+    ],
+)
+def test_numbers_must_be_large_enough_to_be_what_their_name_says(name, small, real):
+    cells = pl.Series(name, [small, None, small, real], strict=False)
+    block = pl.DataFrame({"_delivery": [1, 1, 2, 2]}).with_columns(cells)
+    assert list(suspect_cells(block, [name])) == [2]

@@ -67,6 +67,10 @@ def show(session: Session, feed: str, file: str, most_rows: int) -> None:
     if related := story["related"]:
         relation = "Duplicate of" if story["state"] == "duplicate" else "Superseded by"
         session.say(f"{relation} {one_line(related['file'])} (#{related['id']})")
+    if nulled := [f"{count:,} in {name}" for name, count in story["nulled"].items()]:
+        session.say(f"Values such as N/A that were read as NULL: {one_line(', '.join(nulled))}")
+    if sheets := story["unread_sheets"]:
+        session.say(f"Sheets that were not read: {one_line(', '.join(sheets))}")
     changes = [f"column {change['column']} was {change['change']}" for change in story["changes"]]
     for line in story["why"] or changes:
         session.say(f"  - {one_line(line)}")

@@ -16,7 +16,7 @@ from lake_assets.engines.blocks.model import (
 from lake_assets.engines.blocks.redaction import hide_cells, numbers_are_in_place
 from lake_assets.engines.parquet import rows_by_delivery
 from lake_assets.errors import DataError
-from lake_assets.privacy.detect import suspect_cells, suspect_names
+from lake_assets.privacy.detect import named_kinds, suspect_cells, suspect_names
 from lake_assets.privacy.masks import apply_masks, masked_types
 from lake_assets.quality.evaluation.plan import Plan
 from lake_assets.reading.inputs import Expectation
@@ -66,7 +66,7 @@ class BlockProcessor:
                 self.columns,
                 aliases=spec.expectation.aliases,
                 secret=frozenset(settings.masks).union(
-                    suspect_names({n: k for n, k in self.columns.items() if n not in settings.mask})
+                    named_kinds({n: k for n, k in self.columns.items() if n not in settings.mask})
                 ),
                 row_mode=settings.composite_rules == "row",
                 now=spec.now,

@@ -57,7 +57,7 @@ def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
         if change.change == "added":
             return bool(column) or change.column in state.renames
         if change.change == "dropped":
-            return bool(column and not column.required)
+            return bool(column and not column.required and not change.optional)
         return bool(column and column.type != change.old)
 
     if any(r.kind == "drift" for r in delivery.reasons) and any(map(is_accepted, delivery.changes)):

@@ -31,6 +31,8 @@ def delivery_detail(ctx: FeedContext, delivery: Delivery, most_rows: int) -> dic
         "loaded_at": delivery.loaded_at or None,
         "related": related and {"id": related.id, "file": related.file},
         "rules": results,
+        "nulled": dict(delivery.nulled),
+        "unread_sheets": list(delivery.unread_sheets),
         "decisions": [asdict(decision) for decision in delivery.decisions],
         "failing_row_count": rows.height,
         "failing_rows": rows.sort(ROW).head(most_rows).drop(DELIVERY).to_dicts(),

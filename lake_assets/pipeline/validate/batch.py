@@ -115,6 +115,10 @@ class Batch:
                 delivery = delivery.replace(etag="", sha256="")
             return self._hold(delivery, [unreadable_reason(reading.unreadable)])
         delivery = delivery.replace(rows=reading.rows, results_entry=self.state.head + 1)
+        delivery = delivery.replace(
+            nulled=tuple(reading.nulled.items()),
+            unread_sheets=reading.layout.unread_sheets if reading.layout else (),
+        )
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")
             accepted = waivers.cover(empty) or delivery.replay_reason

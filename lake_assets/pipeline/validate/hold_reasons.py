@@ -159,6 +159,8 @@ def _doubtful_type(
 
 def _holds(feed: Feed, change: Change) -> bool:
     settings = feed.settings
+    if change.optional and settings.drift.added == "ignore":
+        return False
     unaccounted = settings.masks and change.column not in settings.mask
     policy = getattr(settings.drift, change.change) or ("hold" if unaccounted else "evolve")
     return policy == "hold" and not change.harmless

@@ -14,7 +14,7 @@ from lake_assets.reading.blocks.totals import InputTotals
 from lake_assets.reading.chunk import Chunk, draining
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inference.casting import ChunkCaster, profile_of
-from lake_assets.reading.inference.column_stats import ColumnStats, Profile, merge
+from lake_assets.reading.inference.column_stats import ColumnStats, Profile, merge, uncounted
 from lake_assets.reading.inference.type_choice import (
     InferenceContext,
     TypeChoice,
@@ -44,8 +44,8 @@ def read_large(
     profile: Profile = {}
     while True:
         totals, results = InputTotals(), None
-        with closing(chunks_of(source, reader, context)) as uncounted:
-            chunks = totals.counting(uncounted)
+        with closing(chunks_of(source, reader, context)) as read:
+            chunks = totals.counting(read)
             first = list(islice(chunks, 1))
             profile = profile or extend_profile(profile, first, context)
             chunks = draining(first, chunks)
@@ -105,7 +105,7 @@ def try_types(
 ) -> tuple[Profile, list[T] | None]:
     """The profile after all the chunks, and the work's results if the types held throughout."""
     choices = choose_types(profile, context)
-    work = prepare(read_as(choices))
+    profile, work = uncounted(profile), prepare(read_as(choices))
     outcomes: list[Future[tuple[Profile, list[T]]]] = []
     unworked: list[Chunk] = []
     for chunk in chunks:

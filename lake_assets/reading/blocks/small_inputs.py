@@ -134,6 +134,7 @@ class SmallInputs(Generic[T]):
                 continue
             trailers = [] if part.trailer is None else [part.trailer]
             totals = InputTotals(rows.get(source.id, 0), part.layout, trailers)
+            totals.nulled.update(chunk.nulled.get(source.id))
             self.readings[source.id] = reading = totals.reading(source, choices, context)
             if not reading.unreadable:
                 alike.setdefault(casts(choices), (choices, []))[1].append(source.id)

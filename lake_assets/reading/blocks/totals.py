@@ -1,5 +1,6 @@
 """What the chunks of one input add up to."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -27,6 +28,7 @@ class InputTotals:
     layout: Layout | None = None
     trailers: list[pl.DataFrame] = field(default_factory=list)
     unreadable: Unreadable | None = None
+    nulled: Counter[str] = field(default_factory=Counter)
 
     def add(self, later: "InputTotals") -> None:
         self.rows += later.rows
@@ -34,6 +36,7 @@ class InputTotals:
         if self.layout and later.layout and later.layout.quoted:
             self.layout = replace(self.layout, quoted=True)
         self.trailers += later.trailers
+        self.nulled += later.nulled
         self.unreadable = self.unreadable or later.unreadable
 
     def counting(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -42,6 +45,7 @@ class InputTotals:
             for chunk in chunks:
                 trailers = [] if chunk.trailer is None else [chunk.trailer]
                 self.add(InputTotals(chunk.frame.height, chunk.layout, trailers))
+                self.nulled.update(*chunk.nulled.values())
                 yield chunk
         except Unreadable as error:
             self.unreadable = error.with_traceback(None)
@@ -56,7 +60,8 @@ class InputTotals:
         except Unreadable as error:
             return Reading(unreadable=f"in its trailer, {error}")
         columns = tuple(choice.column for choice in choices.values())
-        return Reading(columns, read_as(choices), self.rows, self.layout, trailer)
+        nulled = {name: each.nulled for name, each in choices.items() if each.nulled} | self.nulled
+        return Reading(columns, read_as(choices), self.rows, self.layout, trailer, nulled=nulled)
 
     def _typed_trailer(self, source: Input, context: InferenceContext) -> pl.DataFrame:
         """Control totals are often padded with zeros, so digits count as numbers here."""

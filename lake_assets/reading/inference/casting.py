@@ -11,7 +11,12 @@ from lake_assets.reading.inference import date_parsing, json_values, number_pars
 from lake_assets.reading.inference.column_stats import Profile, survey
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.redaction import redacted
-from lake_assets.reading.inference.type_choice import Cast, InferenceContext, TypeChoice
+from lake_assets.reading.inference.type_choice import (
+    Cast,
+    InferenceContext,
+    TypeChoice,
+    nulls_nothings,
+)
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import to_polars
@@ -117,7 +122,7 @@ class ChunkCaster:
         if cast.type == "binary":
             return rest.cast(pl.Binary), None
         typed = by_distinct(rest, lambda values: _parse(values, cast, settings))
-        failed = rest.set(typed.is_not_null() | (rest.str.strip_chars() == ""), None)
+        failed = failures(rest, typed, cast.type)
         return (typed if plain is None else plain.fill_null(typed)), failed
 
 
@@ -129,6 +134,13 @@ def by_distinct(text: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.
         return values.clear(len(text))
     places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
     return values.gather(text.replace_strict(distinct, places, return_dtype=pl.UInt32))
+
+
+def failures(text: pl.Series, typed: pl.Series, kind: str) -> pl.Series:
+    """Returns the text of the cells that hold a value which did not cast; NULL for the rest."""
+    failed = text.set(typed.is_not_null(), None)
+    missing = rf"^\s*$|{traits.NOTHING_PATTERN}" if nulls_nothings(kind) else r"^\s*$"
+    return failed.set(failed.str.contains(missing), None)
 
 
 def problem_of(name: str, failed: pl.Series, wanted: str, secretive: bool) -> pl.Expr:

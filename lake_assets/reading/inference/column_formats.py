@@ -10,12 +10,14 @@ import polars as pl
 
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.inference import date_parsing
-from lake_assets.reading.inference.casting import by_distinct, problem_of, with_problems
+from lake_assets.reading.inference.casting import by_distinct, failures, problem_of, with_problems
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.traits import NOTHING_PATTERN
 from lake_assets.reading.inference.type_choice import InferenceContext
 from lake_assets.reading.settings import ColumnFormat
 from lake_assets.schema import types
+from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.names import DELIVERY
 
 _SIGNED = r"^(?:[+]\s*([0-9]+)|([0-9]+)\s*[+])$"
 _NEGATIVE = r"^(?:[-−]\s*([0-9]+)|([0-9]+)\s*-|\(([0-9]+)\))$"
@@ -25,6 +27,7 @@ def with_column_formats(chunk: Chunk, context: InferenceContext) -> Chunk:
     """Returns the chunk with each column read as it states. A value that cannot be is a bad row."""
     expectation, frame = context.expectation, chunk.frame
     columns, problems = [], []
+    nulled: dict[int, dict[str, int]] = {}
     for name, written in expectation.formats.items():
         if name not in frame or replace(written, at=None) == ColumnFormat():
             continue
@@ -40,12 +43,15 @@ def with_column_formats(chunk: Chunk, context: InferenceContext) -> Chunk:
             continue
         columns.append(typed.alias(name))
         if typed.null_count() > cells.null_count():
-            text = _as_text(cells).set(typed.is_not_null(), None)
-            failed = text.set(text.str.contains(rf"^\s*$|{NOTHING_PATTERN}"), None)
+            text = _as_text(cells)
+            nothings = frame[DELIVERY].filter(text.str.contains(NOTHING_PATTERN))
+            for delivery, count in nothings.value_counts().iter_rows():
+                nulled.setdefault(delivery, {})[name] = count
+            failed = failures(text, typed, from_polars(typed.dtype))
             problems.append(problem_of(name, failed, wanted, expectation.secretive))
     if not columns:
         return chunk
-    return replace(chunk, frame=with_problems(frame.with_columns(columns), problems))
+    return replace(chunk, frame=with_problems(frame.with_columns(columns), problems), nulled=nulled)
 
 
 def _cleaned(cells: pl.Series, written: ColumnFormat) -> pl.Series:

@@ -13,7 +13,7 @@ from lake_assets.schema import types
 from lake_assets.schema.dtypes import AnyType, from_polars
 from lake_assets.schema.names import DELIVERY, LINE
 
-_DOUBTFUL = traits.COMMA_OR_GROUP | traits.EITHER_ORDER | traits.SHORT_YEAR
+_DOUBTFUL = traits.COMMA_OR_GROUP | traits.EITHER_ORDER | traits.SHORT_YEAR | traits.MISFIT
 _COULD_BE_TYPED = r"^.{0,60}[0-9]|^[+-]?(?i:nan|inf|infinity)$"
 _FEW_CELLS = 2000
 _ZEROED = str.maketrans("123456789", "0" * 9)
@@ -30,6 +30,8 @@ class ColumnStats(NamedTuple):
     """The type of the values that came typed."""
     ambiguous: tuple[int, str] | None = None
     """The first line and cell that can be read in two ways."""
+    nothings: int = 0
+    """How many values were spellings of a missing one, such as `N/A`."""
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
         return ColumnStats(
@@ -38,6 +40,7 @@ class ColumnStats(NamedTuple):
             max(self.scale, later.scale),
             types.widen(self.stated_type, later.stated_type),
             self.ambiguous or later.ambiguous,
+            self.nothings + later.nothings,
         )
 
 
@@ -53,6 +56,11 @@ def merge(earlier: Mapping[str, ColumnStats], later: Mapping[str, ColumnStats]) 
     return merged
 
 
+def uncounted(profile: Profile) -> Profile:
+    """Returns the profile with its counts at zero, for a pass that sees every value again."""
+    return {name: stats._replace(nothings=0) for name, stats in profile.items()}
+
+
 def survey(
     chunk: Chunk, names: Sequence[str], cast: Collection[str], settings: ReadSettings
 ) -> dict[int, Profile]:
@@ -66,13 +74,15 @@ def survey(
     # A typed format has dates of its own, so its text is never one.
     as_string = traits.STRING | (traits.NOT_DATETIME if chunk.layout.typed else 0)
     if texts := [name for name in names if schema[name] == pl.String]:
-        for index, delivery, flags, largest, scale, line, cell in _of_text(
+        for index, delivery, flags, largest, scale, nothings, line, cell in _of_text(
             frame, texts, cast, settings
         ).iter_rows():
             name = texts[index]
             flags |= as_string if name in chunk.strings else 0
             ambiguous = (line, cell) if line else None
-            profiles[delivery][name] = ColumnStats(flags, largest, scale, types.VOID, ambiguous)
+            profiles[delivery][name] = ColumnStats(
+                flags, largest, scale, types.VOID, ambiguous, nothings
+            )
     if typed := [name for name in names if schema[name] not in (pl.String, pl.Null)]:
         kinds = [from_polars(schema[name], types.VOID) for name in typed]
         sizes = frame.group_by(DELIVERY).agg(
@@ -170,6 +180,8 @@ def _classified(cells: pl.DataFrame, settings: ReadSettings) -> pl.DataFrame:
         "cell",
         flags=pl.when(text == "")
         .then(traits.EMPTY)
+        .when(text.str.contains(traits.NOTHING_PATTERN))
+        .then(traits.NOTHING | traits.NOT_BOOLEAN)
         .otherwise(traits.TEXT - flag(is_boolean, traits.NOT_BOOLEAN)),
     )
     known = [words]
@@ -187,7 +199,9 @@ def _summed(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     cells = pl.concat([*parts, sizes], how="diagonal_relaxed")
     keys = ["column", DELIVERY]
     totals = cells.group_by(keys).agg(
-        pl.col("flags").bitwise_or(), pl.col("largest", "scale").max().fill_null(0)
+        pl.col("flags").bitwise_or(),
+        pl.col("largest", "scale").max().fill_null(0),
+        nothings=(pl.col("flags") & traits.NOTHING != 0).sum(),
     )
     doubts = cells.filter(pl.col("flags") & _DOUBTFUL != 0).select(*keys, LINE, "cell")
     return totals.join(doubts.unique(keys, keep="first"), on=keys, how="left")

@@ -90,7 +90,10 @@ def stated_day_first(date_format: str | None) -> bool | None:
 
 
 def _split(text: pl.Series, date_format: str | None) -> pl.DataFrame:
-    """The written parts of each value, and its date when read `as_written` and `swapped`."""
+    """The written parts of each value, and its date `as_written` and with day and month `turned`.
+
+    `swapped` is turned only where the spelling leaves the order open.
+    """
     rest = text.to_frame("cell").with_row_index("at")
     found = [rest.clear().with_columns(pl.lit("").alias(p) for p in (*_PARTS, "order"))]
     for pattern, order in _patterns(date_format):
@@ -110,8 +113,10 @@ def _split(text: pl.Series, date_format: str | None) -> pl.DataFrame:
         return spelled.str.to_date("%Y-%m-%d", strict=False)
 
     as_written = date(month, day)
-    swapped = pl.when(pl.col("order") == "open").then(date(day, month)).otherwise(as_written)
-    return frame.with_columns(as_written=as_written, swapped=swapped, clock=_clock())
+    turned = pl.when(pl.col("month").str.contains("^[0-9]")).then(date(day, month))
+    frame = frame.with_columns(as_written=as_written, turned=turned, clock=_clock())
+    is_open = pl.col("order") == "open"
+    return frame.with_columns(swapped=pl.when(is_open).then("turned").otherwise("as_written"))
 
 
 def _clock() -> pl.Expr:
@@ -169,8 +174,24 @@ def classify(text: pl.Series, settings: ReadSettings) -> pl.Series:
             (pl.col("year").str.len_bytes() == 2) & (pl.col("order") != "stated"), traits.SHORT_YEAR
         )
     )
-    parts = _split(text, settings.date_format)
-    return parts.select(pl.when(valid).then(flags).otherwise(traits.NOT_DATETIME)).to_series()
+    result = pl.when(valid).then(flags).otherwise(traits.NOT_DATETIME)
+    if settings.date_format:
+        result = _against_format(result, date, flags, settings.date_format)
+    return _split(text, settings.date_format).select(result).to_series()
+
+
+def _against_format(result: pl.Expr, date: pl.Expr, flags: pl.Expr, date_format: str) -> pl.Expr:
+    """Marks the values that look like the stated format's dates, but are none."""
+    order, day_first = pl.col("order"), stated_day_first(date_format)
+    is_stated = order == "stated"
+    is_bound = is_stated if day_first is None else is_stated | (order == "open")
+    other = pl.when(is_stated | bool(day_first)).then("turned").otherwise("as_written")
+    other = pl.when(day_first is not None).then(other)
+    # Digits alone may as well be a number.
+    looks_so = other.is_not_null() | (is_stated & (not can_look_like_numbers(date_format)))
+    misfit = (flags & (traits.TIME | traits.SHORT_YEAR)) | traits.MISFIT
+    result = pl.when(is_bound & date.is_null() & looks_so).then(misfit).otherwise(result)
+    return result | flag(is_bound & other.is_null(), traits.NOT_TURNED)
 
 
 def parse(text: pl.Series, kind: str, day_first: bool, settings: ReadSettings) -> pl.Series:

@@ -1,5 +1,7 @@
 """Bit flags for what a value shows about its column's type. Those of many values combine by OR."""
 
+import re
+
 VALUE = 1 << 0
 """There is a value: not NULL, and not just spaces."""
 EMPTY = 1 << 1
@@ -44,5 +46,27 @@ SHORT_YEAR = 1 << 23
 STRING = 1 << 24
 """The format calls it text. It may still be a date, where the format has none."""
 
-NOTHING_PATTERN = r"^\s*(?:(?i:#?n/a|na|n\.a\.|<na>|null|\(null\))|\\N)\s*$"
-"""The usual spellings of a missing value."""
+MISFIT = 1 << 25
+"""It is written like a date, but is none in the stated format."""
+NOT_TURNED = 1 << 26
+"""It would be no date if the stated format had day and month the other way round."""
+
+NOTHING = 1 << 27
+"""A spelling of a missing value, which is NULL among numbers or dates and else text."""
+NOTHINGS = (
+    "NA",
+    "na",
+    "N/A",
+    "n/a",
+    "N/a",
+    "#N/A",
+    "N.A.",
+    "n.a.",
+    "<NA>",
+    "NULL",
+    "Null",
+    "null",
+    "(null)",
+    "\\N",
+)
+NOTHING_PATTERN = rf"^\s*(?:{'|'.join(map(re.escape, NOTHINGS))})\s*$"

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from lake_assets.errors import Unreadable
 from lake_assets.reading.inference import traits
 from lake_assets.reading.inference.column_stats import ColumnStats
 from lake_assets.reading.inference.date_parsing import stated_day_first
+from lake_assets.reading.inference.doubts import Doubt, refusal
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
-from lake_assets.reading.inference.redaction import redacted_text
 from lake_assets.reading.inputs import Expectation
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.schema import types
@@ -39,6 +38,8 @@ class TypeChoice(NamedTuple):
     """No further text could change the choice."""
     flags: int = 0
     """What the values have shown, which tells the quick casts what to expect."""
+    nulled: int = 0
+    """How many values such as `N/A` it reads as NULL."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,15 +64,13 @@ def read_as(choices: Mapping[str, TypeChoice]) -> dict[str, str]:
     return {name: choice.cast.type for name, choice in choices.items()}
 
 
+def nulls_nothings(kind: str) -> bool:
+    """Returns whether values such as `N/A` are NULL in a column of this type."""
+    return types.is_numeric(kind) or kind in _DATETIMES
+
+
 class _Ambiguous(Exception):
-    """Its argument is what cannot be told, and the setting that tells it."""
-
-
-_WHICH_MARK = "could have a decimal mark or a thousands mark; set source.decimal to `.` or `,`"
-_WHICH_ORDER = (
-    "could have the day or the month first; set source.date_format to dd/MM/yyyy or MM/dd/yyyy"
-)
-_WHICH_YEAR = "has a two-digit year; set source.date_format, such as dd/MM/yy"
+    """Its argument is the `Doubt`."""
 
 
 def choose_types(
@@ -80,6 +79,7 @@ def choose_types(
     """Returns each column's type. Raises Unreadable when one can be read in two ways."""
     expectation, settings = context.expectation, context.settings
     stated = (settings.decimal, settings.date_format)
+    shown = (settings.date_format, expectation.secretive)
     choices = {}
     for name, stats in profile.items():
         declared, agreed = expectation.declared.get(name), expectation.agreed.get(name)
@@ -100,7 +100,9 @@ def choose_types(
                 *stated,
             )
         except _Ambiguous as ambiguous:
-            raise Unreadable(_ask(name, stats, str(ambiguous), expectation)) from None
+            raise refusal(name, stats, ambiguous.args[0], *shown) from None
+        if stats.nothings and nulls_nothings(choices[name].cast.type):
+            choices[name] = choices[name]._replace(nulled=stats.nothings)
     commas = expectation.decimal_commas or any(
         choice.cast.mark == "," for choice in choices.values()
     )
@@ -108,17 +110,8 @@ def choose_types(
         for name, choice in choices.items():
             marks = profile[name].flags & (traits.POINT_OR_GROUP | traits.POINT | traits.COMMA)
             if marks == traits.POINT_OR_GROUP and types.is_numeric(choice.column.type):
-                question = f"{_WHICH_MARK} (other values have decimal commas)"
-                raise Unreadable(_ask(name, profile[name], question, expectation))
+                raise refusal(name, profile[name], Doubt.MARK_BESIDE_COMMAS, *shown)
     return choices
-
-
-def _ask(name: str, stats: ColumnStats, question: str, expectation: Expectation) -> str:
-    where = f"column {name}: a value"
-    if stats.ambiguous:
-        line, cell = stats.ambiguous
-        where = f"column {name}, line {line}: {redacted_text(cell, expectation.secretive)}"
-    return f"{where} {question}, or declare the column `string`"
 
 
 class _Size(NamedTuple):
@@ -143,8 +136,24 @@ def _choose(
     decimal: str | None,
     date_format: str | None,
 ) -> TypeChoice:
-    blank = not flags & traits.VALUE and stated_type == types.VOID
     values = _Values(flags, size, scale, decimal, stated_day_first(date_format))
+    choice = _choose_by(name, values, stated_type, declared, agreed)
+    if flags & traits.MISFIT and choice.cast.type in _DATETIMES and not declared:
+        raise _Ambiguous(Doubt.MISFIT)
+    if flags & traits.NOTHING and not nulls_nothings(choice.cast.type):
+        # `N/A` is text here. But while it is all that has come, numbers may yet follow.
+        as_text = replace(values, flags=flags | traits.TEXT)
+        text = _choose_by(name, as_text, stated_type, declared, agreed)
+        is_open = not (choice.final or "string" in (declared, agreed) or flags & traits.LABEL)
+        return text._replace(final=False) if is_open else text
+    return choice
+
+
+def _choose_by(
+    name: str, values: "_Values", stated_type: str, declared: str | None, agreed: str | None
+) -> TypeChoice:
+    flags = values.flags
+    blank = not flags & traits.VALUE and stated_type == types.VOID
     if declared or blank:
         kind = declared or agreed or "string"
         final = declared == "string" and not blank
@@ -260,19 +269,19 @@ class _Values:
             return self.stated_mark
         shown = self.flags & (traits.POINT | traits.COMMA)
         if self.has(traits.COMMA_OR_GROUP) and shown not in (traits.POINT, traits.COMMA):
-            raise _Ambiguous(_WHICH_MARK)
+            raise _Ambiguous(Doubt.MARK)
         return "," if shown == traits.COMMA else "."
 
     def _day_first(self) -> bool:
         if self.has(traits.SHORT_YEAR):
-            raise _Ambiguous(_WHICH_YEAR)
+            raise _Ambiguous(Doubt.YEAR)
         if self.stated_day_first is not None:
             return self.stated_day_first
         shown = self.flags & (traits.DAY_FIRST | traits.MONTH_FIRST)
         if shown == traits.DAY_FIRST | traits.MONTH_FIRST or (
             self.has(traits.EITHER_ORDER) and not shown
         ):
-            raise _Ambiguous(_WHICH_ORDER)
+            raise _Ambiguous(Doubt.ORDER)
         return shown != traits.MONTH_FIRST
 
     def _shape(self) -> tuple[_Size, int]:

@@ -22,7 +22,7 @@ from lake_assets.reading.blocks.large_input import (
 from lake_assets.reading.blocks.totals import InputTotals
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.file_reader import FileReader
-from lake_assets.reading.inference.column_stats import Profile, merge
+from lake_assets.reading.inference.column_stats import Profile, merge, uncounted
 from lake_assets.reading.inference.type_choice import InferenceContext, choose_types
 from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.outputs import BlockWork, Reading
@@ -103,7 +103,7 @@ class SplitInput:
     def results(self, attempts: Sequence[tuple[Profile, list[T] | None]]) -> list[T] | None:
         """None if the splits' attempts changed the types, and so are void."""
         choices = choose_types(self.profile, self._context)
-        self.profile = reduce(merge, (profile for profile, _ in attempts), self.profile)
+        self.profile = reduce(merge, (profile for profile, _ in attempts), uncounted(self.profile))
         if any(some is None for _, some in attempts) or not types_hold(
             choices, self.profile, self._context
         ):

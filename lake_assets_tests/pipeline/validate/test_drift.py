@@ -148,3 +148,26 @@ def test_history_is_onboarded_by_following_the_printed_commands(box, feed):
         commands += 1
         assert commands < 5, result.output
     assert sorted(box.rows("f", "order_id", "customer_id")) == [(d, d + 1000) for d in range(200)]
+
+
+def test_an_optional_column_that_comes_under_a_new_name_is_offered_as_a_rename(box):
+    box.feed("f", "columns: {latitude: {required: false}, q1: {required: false}}")
+    box.drop("f/1.csv", "id,latitude,q1\n1,59.9,5\n")
+    box.drop("f/2.csv", "id,q2,note\n2,6,x\n")
+    box.lake("run")
+    box.drop("f/3.csv", "id,lat\n3,60.4\n")
+    box.lake("run", code=1)
+    status = box.lake("status", "f", code=None).output
+    assert "--rename lat=latitude" in status
+    assert "has changed since" not in status
+    box.lake("approve", "f", "3.csv", "--rename", "lat=latitude", "--yes")
+    assert box.rows("f", "id", "latitude") == [(1, 59.9), (2, None), (3, 60.4)]
+
+
+def test_counts_under_a_personal_name_load_until_one_could_be_personal(box):
+    box.feed("f", "")
+    box.drop("f/1.csv", "day,DOB,DOT\n2024-05-06,112,40\n")
+    box.lake("run")
+    box.drop("f/2.csv", "day,DOB,DOT\n2024-05-07,19800506,40\n")
+    assert "a birth date" in box.lake("run", code=1).output
+    assert box.rows("f", "dob") == [(112,)]

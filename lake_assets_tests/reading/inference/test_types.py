@@ -61,7 +61,7 @@ TEXT = [
     ["+47", "+46"], ["12E3"], ["(47)"], ["555 123 456"], ["192.168.100.200"],
     ["1" * 40], ["1e999", "1.5"], ["NaN"], ["1.5", "1,5"], ["yes", "no"], ["1", "true"], ["x", ""],
     ["2024-02-30"], ["25/01/2024", "01/25/2024"], ["2024-01-02 03:04:05.1234567"], ["1.2.10"],
-    ["2024-01-02 23:59:59", "2024-01-02 23:59:60"], ["03/04/2024", "soon"], ["1,234", "n/a"],
+    ["2024-01-02 23:59:59", "2024-01-02 23:59:60"], ["03/04/2024", "soon"], ["1,234", "tbd"],
 ]  # fmt: skip
 
 
@@ -147,14 +147,14 @@ def test_a_declared_type_is_a_cast(kind, good, values, bad, either_path):
 
 
 def test_problems_show_only_harmless_cells():
-    text = table(["n/a", "123-45-6789", "bo@x.org", "Z" * 50])
+    text = table(["tbd", "123-45-6789", "bo@x.org", "Z" * 50])
     assert [p.split(" has ")[1] for p in read(text, declared={"v": "int"}).problems] == [
-        "`n/a`, which is not int",
+        "`tbd`, which is not int",
         "a value shaped like `999-99-9999`, which is not int",
         "a value shaped like `aa@a.aaa`, which is not int",
         f"a value shaped like `{'a' * 24}...`, which is not int",
     ]
-    assert "n/a" not in read(text, declared={"v": "int"}, secretive=True).problems[0]
+    assert "tbd" not in read(text, declared={"v": "int"}, secretive=True).problems[0]
 
 
 @pytest.mark.parametrize(
