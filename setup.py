@@ -22,6 +22,7 @@ setup(
         "deltalake>=1.8",
         "duckdb>=2.0",
         "fastexcel>=0.22",
+        "xlrd>=2.0.2",
         "filelock>=3.16",
         "jinja2>=3.1",
         "lark>=1.2",
@@ -52,6 +53,7 @@ setup(
             "ruff",
             "types-PyYAML",
             "xlsxwriter",
+            "xlwt",
         ],
     },
     entry_points={

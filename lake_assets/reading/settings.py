@@ -96,7 +96,7 @@ class ReadSettings:
     timezone: str = "UTC"
     """The zone of timestamps that name none."""
     sheet: str | None = None
-    """The worksheet to read, when a workbook has several with data."""
+    """The worksheet to read, or a glob: each row then has its sheet's name in `sheet`."""
     skip_rows: int | None = None
     """Lines above the header. By default a title is found and skipped."""
     trailer: TrailerSettings | None = None

@@ -15,6 +15,7 @@ from lake_assets.reading.column_names import ColumnNamer
 from lake_assets.reading.file_format import OpenFile, Section, TextSection
 from lake_assets.reading.formats._json.template import LineTemplate
 from lake_assets.reading.inference import json_values
+from lake_assets.reading.inference.traits import NOTHINGS
 from lake_assets.reading.inference.typed_columns import to_lake_types
 from lake_assets.reading.outputs import Layout
 from lake_assets.reading.settings import ReadSettings
@@ -88,7 +89,8 @@ def _read_lines(
 
 def _markers(settings: ReadSettings) -> list[str]:
     """Text that stands for no value, and so does not make the numbers around it text."""
-    return [*settings.null_values, *([] if settings.unchanged is None else [settings.unchanged])]
+    unchanged = [] if settings.unchanged is None else [settings.unchanged]
+    return [*NOTHINGS, *settings.null_values, *unchanged]
 
 
 def _from_template(

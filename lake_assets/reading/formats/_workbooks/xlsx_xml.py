@@ -1,7 +1,8 @@
 """A worksheet's XML: cut into runs of rows, and measured before any cell is read.
 
 The reader makes room for every cell up to the farthest, and aborts the process if it cannot. The
-size that a sheet states may be absent or false, so only the cells' own addresses count.
+size that a sheet states may be absent or false, so it counts only once the cells' own addresses
+bear it out.
 """
 
 import re
@@ -23,6 +24,13 @@ _FILLED_CELL = rf"""r\s*=\s*["'][A-Za-z]+[0-9]+["'](?:\s*[^\s=<>]+{_VALUE})*\s*>
 _CELL_WITHOUT_ADDRESS = rf"<{_PREFIX}c(?:\s+(?:[^r\s=<>]|[^\s=<>]{{2,}}){_VALUE})*\s*/?>"
 _SHARED_STRING = rf"(?s)<{_PREFIX}si\s*(?:/>|>.*?</{_PREFIX}si\s*>)"
 _SHARED_CELL = r"""(?s)t\s*=\s*["']s["'].*?v>\s*[0-9]+"""
+_DIMENSION = re.compile(r'<dimension ref="(?:[A-Z]+[0-9]+:)?([A-Z]{1,3})([1-9][0-9]{0,6})"')
+_OTHER_ATTRIBUTES = r"""(?: (?:[a-qs-z]|[A-Za-z0-9:]{2,})="[^"<]*")* ?/?>"""
+_OTHER_TAG = (
+    r"[/?]|(?:[A-Za-z0-9]+:)?"
+    r"(?:(?:[A-Zabd-qs-z]|c[A-Za-z]|r[A-Za-np-z])[A-Za-z0-9]*|r|rowBreaks)[ \r\n/>]"
+)
+_FEWEST_BYTES_A_CELL = 8
 
 
 class SheetExtent(NamedTuple):
@@ -53,6 +61,34 @@ def runs_of_rows(sheet: IO[bytes], size: int) -> Iterator[tuple[bytes, bytes]]:
             raise Unreadable("a row of the sheet takes more than 64 MB, which is the limit")
         data += more
     yield opening, data
+
+
+def proven_size(xml: pl.Series, size: int) -> tuple[int, int] | None:
+    """Returns the rows and columns that a whole sheet states, if no cell lies outside them.
+
+    That takes one search, and so is far quicker than `extent_of`. It gives None also for a sheet
+    that is nearly empty, or not written the usual way.
+    """
+    if not (stated := _DIMENSION.search(xml[0], 0, limits.SAMPLE_BYTES)):
+        return None
+    rows, columns = int(stated[2]), _column_number(stated[1])
+    if rows * columns * _FEWEST_BYTES_A_CELL > size:
+        return None
+    row, column = _up_to(stated[2], "0", "9"), _up_to(stated[1], "A", "Z")
+    tag = rf'(?:row r="{row}"|c r="{column}{row}"){_OTHER_ATTRIBUTES}|{_OTHER_TAG}'
+    return (rows, columns) if xml.str.contains(rf"^(?:[^<]|<(?:{tag}))*$").all() else None
+
+
+def _up_to(last: str, lowest: str, highest: str) -> str:
+    """Returns a pattern for the numbers, or the letters of columns, that come up to `last`."""
+    anything, choices = f"[{lowest}-{highest}]", [last]
+    for at, sign in enumerate(last):
+        if at:
+            choices.append(anything * at)
+        if sign > lowest:
+            rest = anything * (len(last) - at - 1)
+            choices.append(f"{last[:at]}[{lowest}-{chr(ord(sign) - 1)}]{rest}")
+    return f"(?:{'|'.join(choices)})"
 
 
 def extent_of(xml: pl.Series, rows_above: int) -> SheetExtent:

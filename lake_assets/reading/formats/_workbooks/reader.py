@@ -1,20 +1,21 @@
-"""One worksheet of an Excel workbook."""
+"""The tables on the sheets of a workbook, of whichever kind."""
 
-import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Literal
-from xml.etree.ElementTree import ParseError
+from functools import cache, partial
+from typing import BinaryIO
 
 import polars as pl
 
-from lake_assets.errors import Unreadable, did_you_mean
-from lake_assets.escaping import one_line
+from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 from lake_assets.reading.chunk import Chunk, with_lines
 from lake_assets.reading.file_format import OpenFile
-from lake_assets.reading.formats._xlsx.sheets import Sheet, SheetCells, Workbook
+from lake_assets.reading.formats._workbooks import ods_sheets, xls_sheets, xlsx_sheets
+from lake_assets.reading.formats._workbooks.cells import CellType, Sheet, SheetCells
+from lake_assets.reading.formats._workbooks.choice import choose_sheets
+from lake_assets.reading.formats._workbooks.stacking import stacked
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
 from lake_assets.reading.inference.typed_columns import to_lake_types
@@ -22,54 +23,33 @@ from lake_assets.reading.outputs import Layout
 from lake_assets.reading.text import header, trailer
 from lake_assets.schema.names import LINE, PROBLEM
 
-_NOT_A_WORKBOOK = (
-    "it is not a whole xlsx workbook; a zip archive, an old .xls file or a workbook with a "
-    "password must be sent as xlsx or CSV"
-)
-_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError, ParseError)
 _FRACTION = r"^-?[0-9]+(?:\.[0-9]{1,9})?$"
+_PADDED_MOMENT = r"^1899-12-31 | 00:00:00$"
+Opener = Callable[[BinaryIO, int], AbstractContextManager[Mapping[str, Sheet]]]
 
 
-def read(file: OpenFile) -> Iterator[Chunk]:
-    """Yields the rows of the chosen sheet. A row's line is its number in the sheet."""
-    import fastexcel
-
-    limits.check_workbook(size := file.raw.size)
-    try:
-        with zipfile.ZipFile(file.stream) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-            limits.check_unpacked(unpacked, size)
-            limits.check_workbook(unpacked)
-            chosen = _choose_sheet(Workbook(archive), file.settings.sheet)
-            chunk = chosen and _read_sheet(*chosen, file)
-    except (fastexcel.FastExcelError, *_DAMAGE):
-        raise Unreadable(_NOT_A_WORKBOOK) from None
-    del chosen
-    if chunk:
+def read(format: str, opened: Opener, file: OpenFile) -> Iterator[Chunk]:
+    """Yields the rows of the chosen sheets. A row's line is its number in its sheet."""
+    limits.check_workbook(file.raw.size)
+    with opened(file.stream, file.raw.size) as sheets:
+        choice = choose_sheets(sheets, file.settings.sheet)
+        if choice.by_glob:
+            chunks = stacked(choice.read, partial(_read_sheet, file=file))
+        else:
+            chunks = [chunk for each in choice.read if (chunk := _read_sheet(*each, file))]
+    unread = choice.unread
+    del choice, sheets
+    for chunk in chunks:
+        chunk = replace(chunk, layout=replace(chunk.layout, format=format, unread_sheets=unread))
         rows = max(1, chunk.frame.height * limits.BLOCK_BYTES // max(1, chunk.size))
         for start in range(0, max(1, chunk.frame.height), rows):
             control = None if start else chunk.trailer
             yield replace(chunk, frame=chunk.frame.slice(start, rows), trailer=control)
 
 
-def _choose_sheet(book: Workbook, wanted: str | None) -> tuple[Sheet, SheetCells] | None:
-    """The sheet to read, and its cells as text."""
-    sheets = book.sheets
-    if wanted is not None:
-        if wanted not in sheets:
-            raise Unreadable(
-                f"it has no sheet `{wanted}`.{did_you_mean(wanted, sheets)} "
-                f"Its sheets: {one_line(', '.join(sheets))}"
-            )
-        return sheets[wanted], sheets[wanted].texts()
-    visible = (sheet for sheet in sheets.values() if sheet.is_visible or len(sheets) == 1)
-    used = [(sheet, cells) for sheet in visible if (cells := sheet.texts()).width]
-    # Beside a table, a sheet with one column is a page of notes.
-    tables = [(sheet, cells) for sheet, cells in used if cells.width > 1] or used
-    if len(tables) > 1:
-        choices = one_line(", ".join(sheet.name for sheet, _ in tables))
-        raise Unreadable(f"several sheets hold data ({choices}); set source.sheet to one of them")
-    return tables[0] if tables else None
+read_xlsx = partial(read, "xlsx", xlsx_sheets.opened)
+read_xls = partial(read, "xls", xls_sheets.opened)
+read_ods = partial(read, "ods", ods_sheets.opened)
 
 
 def _read_sheet(sheet: Sheet, cells: SheetCells, file: OpenFile) -> Chunk | None:
@@ -121,10 +101,11 @@ def _typed(sheet: Sheet, start: int, texts: SheetCells, margin: int, zone: str) 
     if not texts.height:
         return list(texts)
 
-    def load(dtype: Literal["float"] | None) -> list[pl.Series]:
+    @cache
+    def load(dtype: CellType | None) -> list[pl.Series]:
         return sheet.values(range(start, start + texts.height), dtype)[margin:][: texts.width]
 
-    columns, numbers = [], None
+    columns = []
     for position, (text, typed) in enumerate(zip(texts, load(None), strict=True)):
         has_booleans = typed.dtype.is_numeric() and text.is_in(["true", "false"]).any()
         if (
@@ -136,10 +117,13 @@ def _typed(sheet: Sheet, start: int, texts: SheetCells, margin: int, zone: str) 
             continue
         if text.str.contains(_FRACTION).any():
             # As text, a number comes rounded to nine places.
-            numbers = numbers or load("float")
-            exact = numbers[position]
+            exact = load("float")[position]
             rounded = text.str.contains(_FRACTION) & (text.cast(pl.Float64, strict=False) != exact)
             text = convert(exact, "string").zip_with(rounded.fill_null(False), text)
+        if (padded := text.str.contains(_PADDED_MOMENT)).any():
+            # As text, a date comes with a midnight, and a time with day zero.
+            padded &= load("datetime")[position].is_not_null()
+            text = text.str.replace(_PADDED_MOMENT, "").zip_with(padded.fill_null(False), text)
         columns.append(text.set(text == "", None))
     return columns
 

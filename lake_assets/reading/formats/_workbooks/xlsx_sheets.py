@@ -1,26 +1,36 @@
-"""The sheets of a workbook as columns, read a run of rows at a time.
+"""The sheets of an xlsx workbook as columns, read a run of rows at a time.
 
 The reader holds a whole sheet at some 80 bytes a cell. So it is handed small workbooks, each with
 one run of one sheet's rows.
 """
 
 import io
+import logging
 import posixpath
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 from xml.etree import ElementTree
 
 import polars as pl
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
-from lake_assets.reading.formats._xlsx import sheet_xml
+from lake_assets.reading.formats._workbooks import xlsx_xml
+from lake_assets.reading.formats._workbooks.cells import (
+    CellType,
+    Sheet,
+    SheetCells,
+    SizeBudget,
+    packed,
+)
+from lake_assets.reading.formats._workbooks.zipped import DAMAGE, checked_archive
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader, ExcelSheet
 
+_NOT_A_WORKBOOK = "it is not a whole xlsx workbook; ask for it again, as xlsx or CSV"
 _BOOK, _LINKS, _SHARED = "workbook.xml", "workbook.xml.rels", "sharedstrings.xml"
 _COMMON_PARTS = (_BOOK, _LINKS, _SHARED, "styles.xml", ".rels", "[content_types].xml")
 _ERRORS = {
@@ -32,37 +42,23 @@ _ERRORS = {
     "(Ref)": "#REF!",
     "(Value)": "#VALUE!",
 }
+_RUNS_READ_WHOLE = 3
 Run = tuple[int, dict[int, Any]]
 """The index of a first row, and the Arrow columns from there on, by their index in the sheet."""
 
 
-@dataclass(frozen=True)
-class SheetCells:
-    """A sheet's cells as text. They wait as Arrow strings, which take half the room of Polars'."""
+@contextmanager
+def opened(stream: BinaryIO, size: int) -> Iterator[Mapping[str, Sheet]]:
+    """Gives the sheets by name. They can be read only while this is open."""
+    import fastexcel
 
-    columns: Sequence[Any]
-    height: int
-
-    @property
-    def width(self) -> int:
-        return len(self.columns)
-
-    def __iter__(self) -> Iterator[pl.Series]:
-        return (pl.Series(str(at), column) for at, column in enumerate(self.columns))
-
-    def part(self, rows: range, columns: slice = slice(None)) -> "SheetCells":
-        return SheetCells(
-            [each[rows.start : rows.stop] for each in self.columns[columns]], len(rows)
-        )
-
-    def rows(self) -> list[list[str]]:
-        return [[cell or "" for cell in row] for row in pl.DataFrame(list(self)).iter_rows()]
-
-    def any_in_row(self, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
-        found = pl.repeat(False, self.height, eager=True)
-        for column in self:
-            found |= test(column).fill_null(False)
-        return found
+    # It warns of each empty column, which would reach the terminal.
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)
+    try:
+        with checked_archive(stream, size) as archive:
+            yield Workbook(archive).sheets
+    except (fastexcel.FastExcelError, ElementTree.ParseError, *DAMAGE):
+        raise Unreadable(_NOT_A_WORKBOOK) from None
 
 
 class Workbook:
@@ -77,17 +73,20 @@ class Workbook:
         shared = self._common.get(paths.get(_SHARED, ""), b"")
         if shared:  # the reader would reserve room for as many as this says
             self._common[paths[_SHARED]] = shared.replace(b"uniqueCount", b"statedCount", 1)
-        self._lengths = sheet_xml.shared_lengths(shared)
+        self._lengths = xlsx_xml.shared_lengths(shared)
         # Each run parses the shared texts again, so many texts call for long runs.
         self.run_bytes = max(limits.SHEET_RUN_BYTES, len(shared) // 2)
-        self._cells = self._text_bytes = 0
+        self._budget = SizeBudget()
+        self._text_at_most = 0
+        self.whole: tuple[str, ExcelReader] | None = None
+        """The last sheet that was small enough to read at once, and its reader."""
         links = ElementTree.fromstring(self._common[paths[_LINKS]])
         targets = {link.get("Id"): link.get("Target", "") for link in links}
         self.sheets: dict[str, Sheet] = {}
         for tag in ElementTree.fromstring(self._common[paths[_BOOK]]).iterfind(".//{*}sheet"):
             link = next((v for key, v in tag.items() if key.endswith("}id")), None)
             name, is_visible = tag.attrib["name"], tag.get("state", "visible") == "visible"
-            self.sheets[name] = Sheet(self, name, targets.get(link, ""), is_visible)
+            self.sheets[name] = XlsxSheet(self, name, targets.get(link, ""), is_visible)
 
     def path_of(self, target: str) -> str:
         ending = "/" + target.lower().lstrip("/")
@@ -108,14 +107,14 @@ class Workbook:
 
     def count(self, xml: pl.Series, filled_cells: int, cells: int) -> None:
         """Adds a run to the totals of the sheets read so far, and refuses it past the limits."""
-        self._cells += cells
-        limits.check_workbook_cells(self._cells)
-        if self._lengths.top_k(1).sum() * filled_cells > limits.PIECE_BYTES:
-            self._text_bytes += sheet_xml.shared_bytes(xml, self._lengths)
-            limits.check_workbook_text(self._text_bytes)
+        self._budget.add_cells(cells)
+        # Adding up the texts is slow, and needless while they cannot come near the limit.
+        self._text_at_most += int(self._lengths.top_k(1).sum()) * filled_cells
+        if self._text_at_most > limits.MAX_WORKBOOK_TEXT_BYTES // 4:
+            self._budget.add_text(xlsx_xml.shared_bytes(xml, self._lengths))
 
 
-class Sheet:
+class XlsxSheet:
     """One worksheet, whose cells can be read as text or as typed values."""
 
     def __init__(self, book: Workbook, name: str, target: str, is_visible: bool) -> None:
@@ -125,21 +124,20 @@ class Sheet:
         """The rows above each run that has been measured, and above the next."""
         self._height = self._width = 0
         self._columns = range(0)
+        self._is_whole: bool | None = None
 
-    def texts(self) -> "SheetCells":
-        """Every row from the first, and the columns from the first that holds anything."""
+    def texts(self) -> SheetCells:
         runs = []
         for top, reader in self._readers():
             loaded = self._load(reader, top, 0, None, "string")
-            runs.append((top, _by_index(loaded, [*map(_packed, _with_errors(loaded))])))
+            runs.append((top, _by_index(loaded, [*map(packed, _with_errors(loaded))])))
         used = [index for _, columns in runs for index in columns]
         self._columns = range(min(used, default=0), max(used, default=-1) + 1)
         ends = (top + len(cells) for top, columns in runs for cells in columns.values())
         height = max(ends, default=0)
         return SheetCells([_column(runs, at, height) for at in self._columns], height)
 
-    def values(self, rows: range, dtype: Literal["float"] | None) -> list[pl.Series]:
-        """Those rows of the columns of `texts`, typed. A column of text comes with no values."""
+    def values(self, rows: range, dtype: CellType | None) -> list[pl.Series]:
         runs = []
         for (top, reader), bottom in zip(self._readers(), self._tops[1:], strict=True):
             first, end = max(top, rows.start), min(bottom, rows.stop)
@@ -155,7 +153,7 @@ class Sheet:
         top: int,
         skipped: int,
         rows: int | None,
-        dtype: Literal["float", "string"] | None,
+        dtype: CellType | Literal["string"] | None,
     ) -> "ExcelSheet":
         # Calling the row above a run its header keeps the reader from making room for those rows.
         return reader.load_sheet(
@@ -169,8 +167,11 @@ class Sheet:
 
     def _readers(self) -> Iterator[tuple[int, "ExcelReader"]]:
         book, path = self._book, self._book.path_of(self._target)
+        if reader := self._whole_reader(path):
+            yield 0, reader
+            return
         with book.archive.open(path) as stream:
-            for index, (opening, rows) in enumerate(sheet_xml.runs_of_rows(stream, book.run_bytes)):
+            for index, (opening, rows) in enumerate(xlsx_xml.runs_of_rows(stream, book.run_bytes)):
                 top = self._tops[index]
                 if index + 1 == len(self._tops):
                     self._tops.append(self._measure(rows, top))
@@ -178,10 +179,32 @@ class Sheet:
                 anchor = b'<row r="%d"></row>' % top if top else b""
                 yield top, book.reader_of(path, b"".join((opening, anchor, rows)))
 
+    def _whole_reader(self, path: str) -> "ExcelReader | None":
+        """Returns a reader of the whole sheet, if that is an ordinary one of moderate size."""
+        book = self._book
+        if book.whole and book.whole[0] == self.name:
+            return book.whole[1]
+        if self._is_whole is False:
+            return None
+        if book.archive.getinfo(path).file_size > _RUNS_READ_WHOLE * limits.SHEET_RUN_BYTES:
+            return None
+        data = book.archive.read(path)
+        if self._is_whole is None:
+            xml = xlsx_xml.as_series(data)
+            size = xlsx_xml.proven_size(xml, len(data))
+            self._is_whole = size is not None
+            if size is None:
+                return None
+            rows, columns = size
+            book.count(xml, rows * columns, rows * columns)
+            self._tops.append(rows)
+        book.whole = self.name, book.reader_of(path, data)
+        return book.whole[1]
+
     def _measure(self, rows: bytes, top: int) -> int:
         """The number of the run's last row. Raises Unreadable if the run is too large to read."""
-        xml = sheet_xml.as_series(rows)
-        extent = sheet_xml.extent_of(xml, top)
+        xml = xlsx_xml.as_series(rows)
+        extent = xlsx_xml.extent_of(xml, top)
         if top and extent.first_row <= top:
             raise Unreadable(f"the rows of its sheet are out of order, below row {top:,}")
         limits.check_sheet_run(extent.last_filled_row - top, extent.last_column)
@@ -214,13 +237,6 @@ def _with_errors(loaded: "ExcelSheet") -> list[pl.Series]:
 def _without_text(cells: pl.Series) -> pl.Series:
     """One cell is enough to say that a run's column is text."""
     return pl.Series([""]) if cells.dtype == pl.String and cells.count() else cells
-
-
-def _packed(texts: pl.Series) -> Any:
-    """A copy of just the right size. The cast alone would keep the wider array alive."""
-    import pyarrow as pa
-
-    return pa.concat_arrays([texts.to_arrow().cast("string")])
 
 
 def _column(runs: Sequence[Run], index: int, height: int) -> Any:

@@ -1,0 +1,1 @@
+"""Reading workbooks: xlsx, xls and ods."""
