@@ -15,7 +15,7 @@ from lake_assets_tests.pipeline.support import UPSERT, deliver, why
     ("feed", "files", "message", "final"),
     [
         ("order_by: t", ["id,t\n1,9\n1,10\n", "id,t\n2,soon\n"], "would compare differently", True),
-        ("order_by: t", ["id,t\n1,12/25/2023 10:00\n2,NULL\n"], "read as text", False),
+        ("order_by: t", ["id,t\n1,12/25/2023 10:00\n2,soon\n"], "read as text", False),
         ("", ["id,t\n1.1,a\n1.10,b\n"], "1.1 and 1.10 are one key", False),
     ],
 )

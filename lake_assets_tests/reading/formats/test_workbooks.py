@@ -9,6 +9,7 @@ import pytest
 from lake_assets.reading import limits
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.formats._workbooks import xlsx_xml
+from lake_assets.reading.settings import ColumnFormat
 from lake_assets_tests.advice import follow_advice
 from lake_assets_tests.reading.formats.workbooks import ods, ods_of, xls, xlsx, zip_of
 from lake_assets_tests.reading.support import read, refusal
@@ -43,6 +44,16 @@ def test_every_kind_reads_alike_whatever_its_name(write, caplog):
         ["2024-05-06", "2024-05-06 00:00:00", "soon"],
     ]
     assert (result["_line"], caplog.text) == ([3, 5, 6], "")
+
+
+@each_kind
+@pytest.mark.parametrize("decimal", [",", None])
+def test_number_cells_keep_their_value_among_decimal_commas(write, decimal):
+    prices = ["1,50 €", 1.234, "1.234", -0.5, 123456789.25, "n/a"]
+    data = write(s=[["price", "note"], *([price, "a, 1,5"] for price in prices), [1, 2.5]])
+    result = read(data, decimal=decimal, formats={"price": ColumnFormat(strip="€")})
+    assert result["price"] == [1.5, 1.234, 1234, -0.5, 123456789.25, None, 1]
+    assert read(write(s=[["a"], ["word"], [2.5]]), decimal=decimal)["a"] == ["word", "2.5"]
 
 
 def test_each_format_recognises_only_its_own_zips():

@@ -34,7 +34,7 @@ def same_as_whole(input, size):
             [s.try_types(split_input.profile, lambda b: b) for s in split_input.splits]
         )
     reading, whole = split_input.reading(here), read_all([input])[input.id]
-    for field in ("unreadable", "columns", "read_as", "rows", "layout"):
+    for field in ("unreadable", "columns", "read_as", "rows", "layout", "nulled"):
         assert getattr(reading, field) == getattr(whole.reading, field)
     if blocks:
         assert_frame_equal(pl.concat(blocks), whole.frame)
@@ -65,6 +65,8 @@ def test_no_cut_breaks_a_record(seed):
         ("1", "1.5", "double"),
         ("1", "word", "string"),
         ("", "7", "bigint"),
+        ("N/A", "7", "bigint"),
+        ("1.5", "N/A", "double"),
         ("1", "007", "string"),
         ("9007199254740993", "0.5", "decimal"),
         ("03/04/2024", "25/04/2024", "date"),

@@ -55,6 +55,9 @@ class Sheet(Protocol):
         A column of text or of mixed cells has no type of its own, and its values mean nothing.
         """
 
+    def are_numbers(self, rows: range) -> list[pl.Series]:
+        """Returns, for each column, which cells are numbers and not text that looks like one."""
+
 
 @dataclass(slots=True)
 class SizeBudget:

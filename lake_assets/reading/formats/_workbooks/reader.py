@@ -18,12 +18,15 @@ from lake_assets.reading.formats._workbooks.choice import choose_sheets
 from lake_assets.reading.formats._workbooks.stacking import stacked
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
+from lake_assets.reading.inference.traits import NOTHINGS
 from lake_assets.reading.inference.typed_columns import to_lake_types
 from lake_assets.reading.outputs import Layout
 from lake_assets.reading.text import header, trailer
 from lake_assets.schema.names import LINE, PROBLEM
+from lake_assets.schema.types import is_numeric
 
 _FRACTION = r"^-?[0-9]+(?:\.[0-9]{1,9})?$"
+_DECIMAL_COMMA = r"[0-9],[0-9]{1,2}[^0-9,]*$"
 _PADDED_MOMENT = r"^1899-12-31 | 00:00:00$"
 Opener = Callable[[BinaryIO, int], AbstractContextManager[Mapping[str, Sheet]]]
 
@@ -83,6 +86,11 @@ def _read_sheet(sheet: Sheet, cells: SheetCells, file: OpenFile) -> Chunk | None
     body_rows, edge = range(start, end), margin + len(names)
     texts = cells.part(body_rows, slice(margin, edge))
     columns = _typed(sheet, start, texts, margin, settings.timezone)
+    numbers = cache(lambda: sheet.are_numbers(body_rows)[margin:])
+    for place, name in enumerate(names):
+        if _mixes_decimal_marks(name, columns[place], file):
+            commas = columns[place].str.replace(".", ",", literal=True)
+            columns[place] = commas.zip_with(numbers()[place], columns[place])
     frame = with_lines(pl.DataFrame(dict(zip(names, columns, strict=True))), start + 1)
     if cells.width > edge:
         stray = cells.part(body_rows, slice(edge, None)).any_in_row(lambda column: column != "")
@@ -90,6 +98,19 @@ def _read_sheet(sheet: Sheet, cells: SheetCells, file: OpenFile) -> Chunk | None
         frame = frame.select(pl.when(~stray).then(pl.col(names)), LINE, problem.alias(PROBLEM))
     layout = Layout("xlsx", header_lines=start)
     return Chunk(frame.filter(is_used[start:end]), layout, trailer=control)
+
+
+def _mixes_decimal_marks(name: str, cells: pl.Series, file: OpenFile) -> bool:
+    """Whether its text is numbers with decimal commas, beside number cells spelled with a point."""
+    stated, declared = file.settings.decimal, file.expectation.declared.get(name)
+    if cells.dtype != pl.String or stated == "." or (declared and not is_numeric(declared)):
+        return False
+    if not (stated or cells.str.contains(_DECIMAL_COMMA).any()):
+        return False
+    values = cells.filter(~cells.is_in([*NOTHINGS, *file.settings.null_values]))
+    has_words = values.str.contains(r"\p{L}{2}").any()
+    is_numbers = bool(declared) or name in file.expectation.formats or not has_words
+    return is_numbers and values.str.contains(r"^-?[0-9]+\.[0-9]").any()
 
 
 def _is_filled(cells: pl.Series) -> pl.Series:

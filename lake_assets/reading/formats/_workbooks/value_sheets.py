@@ -98,6 +98,9 @@ class ValueSheet:
             for text, kinds in zip(self._cells.part(rows), self._kinds, strict=True)
         ]
 
+    def are_numbers(self, rows: range) -> list[pl.Series]:
+        return [numbers.is_not_null() for numbers in self.values(rows, "float")]
+
 
 def _spelled(value: Value) -> tuple[_Kind, str]:
     """Returns a value's kind, and its text as an xlsx sheet gives it."""

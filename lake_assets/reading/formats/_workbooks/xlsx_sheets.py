@@ -43,6 +43,7 @@ _ERRORS = {
     "(Value)": "#VALUE!",
 }
 _RUNS_READ_WHOLE = 3
+_MOST_DAYS = 1_000_000
 Run = tuple[int, dict[int, Any]]
 """The index of a first row, and the Arrow columns from there on, by their index in the sheet."""
 
@@ -146,6 +147,14 @@ class XlsxSheet:
                 columns = [_without_text(cells).to_arrow() for cells in loaded.to_polars()]
                 runs.append((first - rows.start, _by_index(loaded, columns)))
         return [pl.Series(_column(runs, index, len(rows))) for index in self._columns]
+
+    def are_numbers(self, rows: range) -> list[pl.Series]:
+        # The reader makes floats of text too, but dates only of numbers, up to some size.
+        pairs = zip(self.values(rows, "float"), self.values(rows, "datetime"), strict=True)
+        return [
+            number.is_not_null() & (moment.is_not_null() | (number.cast(float).abs() > _MOST_DAYS))
+            for number, moment in pairs
+        ]
 
     def _load(
         self,
