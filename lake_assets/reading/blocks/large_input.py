@@ -15,7 +15,7 @@ from lake_assets.reading.blocks.transform import transformed_chunks
 from lake_assets.reading.chunk import Chunk, draining
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inference.casting import ChunkCaster, profile_every_value
-from lake_assets.reading.inference.column_stats import Profile, merge
+from lake_assets.reading.inference.column_stats import Profile, merge, uncounted
 from lake_assets.reading.inference.type_choice import (
     InferenceContext,
     TypeChoice,
@@ -46,7 +46,11 @@ def read_large(
     while True:
         totals, results = InputTotals(), None
         transform = source.transform
-        rows = transformed_chunks(source, transform) if transform else chunks_of(source, reader)
+        rows = (
+            transformed_chunks(source, transform)
+            if transform
+            else chunks_of(source, reader, context)
+        )
         with closing(rows) as uncounted:
             chunks = totals.counting(uncounted)
             first = list(islice(chunks, 1))
@@ -97,7 +101,7 @@ def try_types(
 ) -> tuple[Profile, list[T] | None]:
     """The profile after all the chunks, and the work's results if the types held throughout."""
     choices = choose_types(profile, context)
-    work = prepare(read_as(choices))
+    profile, work = uncounted(profile), prepare(read_as(choices))
     outcomes: list[Future[tuple[Profile, list[T]]]] = []
     unworked: list[Chunk] = []
     for chunk in chunks:

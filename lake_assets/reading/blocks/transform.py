@@ -23,10 +23,10 @@ def transformed_chunks(source: Input, transform: Transform) -> Generator[Chunk]:
     """Yields the hook's rows, numbered anew. A first pass proves the types that it is given."""
     reader = FileReader(transform.expectation)
     context = InferenceContext(transform.expectation, source.settings)
-    with closing(chunks_of(source, reader)) as chunks:
+    with closing(chunks_of(source, reader, context)) as chunks:
         choices = choose_types(profile_every_value({}, chunks, context), context)
     rows = 0
-    with closing(chunks_of(source, reader)) as chunks:
+    with closing(chunks_of(source, reader, context)) as chunks:
         for chunk in chunks:
             block = ChunkCaster(chunk, choices, context).block()
             part = _transformed(source, transform.hook, chunk, block, list(choices))

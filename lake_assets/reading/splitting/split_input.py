@@ -1,6 +1,6 @@
 """One input, read as splits by tasks that may each be on another machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from lake_assets.reading.blocks.large_input import (
 from lake_assets.reading.blocks.totals import InputTotals
 from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.file_reader import FileReader
-from lake_assets.reading.inference.column_stats import Profile, merge
+from lake_assets.reading.inference.column_stats import Profile, merge, uncounted
 from lake_assets.reading.inference.type_choice import InferenceContext, choose_types
 from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.outputs import BlockWork, Reading
@@ -44,7 +44,7 @@ class Split:
 
     def count(self) -> tuple[InputTotals, Profile]:
         totals = InputTotals()
-        with closing(chunks_of(self.source, FileReader(self.context.expectation))) as chunks:
+        with closing(self._read()) as chunks:
             return totals, extend_profile({}, totals.counting(chunks), self.context)
 
     def survey(self) -> Profile:
@@ -57,9 +57,12 @@ class Split:
                 self._chunks(), profile, self.context, lambda _: work, BoundedPool(threads)
             )
 
+    def _read(self) -> Generator[Chunk]:
+        return chunks_of(self.source, FileReader(self.context.expectation), self.context)
+
     def _chunks(self) -> Iterator[Chunk]:
         totals = InputTotals()
-        with closing(chunks_of(self.source, FileReader(self.context.expectation))) as chunks:
+        with closing(self._read()) as chunks:
             for chunk in totals.counting(chunks):
                 yield replace(chunk, frame=chunk.frame.with_columns(pl.col(ROW) + self.rows_before))
         if totals.unreadable or totals.rows != self.rows:
@@ -100,7 +103,7 @@ class SplitInput:
     def results(self, attempts: Sequence[tuple[Profile, list[T] | None]]) -> list[T] | None:
         """None if the splits' attempts changed the types, and so are void."""
         choices = choose_types(self.profile, self._context)
-        self.profile = reduce(merge, (profile for profile, _ in attempts), self.profile)
+        self.profile = reduce(merge, (profile for profile, _ in attempts), uncounted(self.profile))
         if any(some is None for _, some in attempts) or not types_hold(
             choices, self.profile, self._context
         ):
