@@ -15,12 +15,14 @@ setup(
         "backports.zstd>=1; python_version < '3.14'",
         "boto3>=1.36",
         "click>=8.2",
+        "cramjam>=2.9",  # Avro's snappy codec
         "cronsim>=2.6",
         "dagster>=1.13",
         "dagster-aws>=0.29",  # for the S3Resource that users hand in
         "dagster-webserver>=1.13",
         "deltalake>=1.8",
         "duckdb>=2.0",
+        "fastavro>=1.12",
         "fastexcel>=0.22",
         "filelock>=3.16",
         "jinja2>=3.1",

@@ -20,7 +20,7 @@ from lake_assets.privacy.scrub import scrub
 from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.outputs import Layout
 from lake_assets.reading.scan import local_input, scan
-from lake_assets.schema import types
+from lake_assets.schema import field_paths, types
 from lake_assets.schema.columns import Column
 from lake_assets.schema.names import PROBLEM, normalise
 
@@ -132,7 +132,7 @@ def _read(path: Path, source: Mapping[str, str]) -> _Sample:
         good_rows=rows.filter(pl.col(PROBLEM).is_null()),
         rows=reading.rows,
         layout=reading.layout,
-        personal={name: personal[name] for name in found_types if name in personal},
+        personal={p: personal[p] for p, _ in field_paths.leaves(found_types) if p in personal},
         source=_spellings(delivery, found_types, rows) | dict(source),
     )
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler
 
+from lake_assets.schema.field_paths import normalise_path
 from lake_assets.schema.names import normalise
 
 
@@ -57,12 +58,18 @@ def _column_name(text: str) -> str:
     return name
 
 
+def _field_path(text: str) -> str:
+    _column_name(text)
+    return normalise_path(text)
+
+
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
+FieldPath = Annotated[str, AfterValidator(_field_path)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
+    FieldPath,
     OneOrMany,
     SettingError,
     Settings,
@@ -21,7 +22,8 @@ from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
 from lake_assets.reading.settings import ColumnFormat, date_format_parts
-from lake_assets.schema.names import OP
+from lake_assets.schema.field_paths import column_of, is_within
+from lake_assets.schema.names import OP, normalise
 from lake_assets.schema.types import MAX_PRECISION, canonical
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
@@ -140,6 +142,12 @@ def _whole_policy(value: object) -> object:
     return dict.fromkeys(DriftPolicy.model_fields, value) if isinstance(value, str) else value
 
 
+def _with_flat_names(masks: dict[str, Mask]) -> dict[str, Mask]:
+    """A CSV header `customer.email` names the column `customer_email`, so the mask covers both."""
+    flat = {normalise(path): mask for path, mask in masks.items() if "." in path}
+    return masks | {name: mask for name, mask in flat.items() if name not in masks}
+
+
 class FeedSettings(Settings):
     """One feed. Every key is optional."""
 
@@ -165,8 +173,8 @@ class FeedSettings(Settings):
     """Also keep every version of a row (SCD type 2) in `<feed>_history`."""
     partition_by: ColumnNames = ()
     """Partition columns of the Delta table."""
-    mask: dict[ColumnName, Mask] = {}
-    """How personal data is masked."""
+    mask: Annotated[dict[FieldPath, Mask], AfterValidator(_with_flat_names)] = {}
+    """How personal data is masked, by column or by a field inside one: `customer.email`."""
     rules: str | None = None
     """DQDL, inline or as the path of a `.dqdl` file."""
     composite_rules: Literal["column", "row"] = "column"
@@ -204,8 +212,16 @@ class FeedSettings(Settings):
 
     @property
     def masks(self) -> dict[str, Mask]:
-        """The masks that hide something."""
-        return {column: mask for column, mask in self.mask.items() if mask != "keep"}
+        """The masks that hide something, but for those inside what another hides."""
+        hiding = {path: mask for path, mask in self.mask.items() if mask != "keep"}
+        return {
+            p: mask for p, mask in hiding.items() if not is_within(p.rpartition(".")[0], hiding)
+        }
+
+    @property
+    def masked_columns(self) -> set[str]:
+        """The columns that are masked, or have a masked field."""
+        return set(map(column_of, self.masks))
 
     @property
     def expected_within(self) -> timedelta | None:

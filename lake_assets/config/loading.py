@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from lake_assets.config.feed import FeedSettings
 from lake_assets.config.project import EngineSettings, ProjectSettings
 from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError, did_you_mean
+from lake_assets.schema.field_paths import is_within
 from lake_assets.schema.names import normalise
 
 if TYPE_CHECKING:
@@ -213,12 +215,17 @@ def _follow_aliases(settings: FeedSettings) -> FeedSettings:
         return settings
     return settings.model_copy(
         update={
-            "mask": {own.get(name, name): mask for name, mask in settings.mask.items()},
+            "mask": {_own_path(path, own): mask for path, mask in settings.mask.items()},
             "key": tuple(own.get(name, name) for name in settings.key),
             "partition_by": tuple(own.get(name, name) for name in settings.partition_by),
             "order_by": settings.order_by and own.get(settings.order_by, settings.order_by),
         }
     )
+
+
+def _own_path(path: str, own: Mapping[str, str]) -> str:
+    column, dot, fields = path.partition(".")
+    return own.get(column, column) + dot + fields
 
 
 def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
@@ -227,15 +234,19 @@ def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
     filters = {("where",): settings.where} if settings.where else {}
     if not (expressions or filters):
         return
-    from lake_assets.quality.sql.row_sql import columns_read
+    from lake_assets.quality.sql.row_sql import paths_read
 
-    masked = set(settings.masks)
-    masked |= {a for name, c in settings.columns.items() if name in masked for a in c.aliases}
+    own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     for keys, sql in [*expressions.items(), *filters.items()]:
         try:
-            secrets = sorted(columns_read(sql) & masked)
+            read = [_own_path(path, own) for path in paths_read(sql)]
         except ConfigError as error:
             raise ConfigError(file.message_at(str(error), *keys)) from None
+        secrets = [
+            masked
+            for masked in sorted(settings.masks)
+            if is_within(masked, read) or any(is_within(path, [masked]) for path in read)
+        ]
         if secrets and keys[0] == "derive" and keys[-1] not in settings.mask:
             message = (
                 f"it reads the masked column {secrets[0]}, so it needs a mask too. "

@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from lake_assets.config.base import ColumnNames, Settings, Texts
 from lake_assets.reading.formats import FORMATS
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     FormatName = str
 else:
     FormatName = Literal[tuple(FORMATS)]
+_PATH = re.compile(r"[^./\[\]*]+(\.[^./\[\]*]+)*")
 
 
 def _regex(text: str) -> str:
@@ -62,6 +63,22 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
         if len(text.encode()) != 1 or text in '"\r\n':
             raise ValueError("a delimiter is one ASCII character, or the word `tab`")
         return text
+
+    @field_validator("records")
+    @classmethod
+    def _path_of_names(cls, text: str | None) -> str | None:
+        if text not in (None, ".") and not _PATH.fullmatch(str(text)):
+            raise ValueError("give names with dots between them, such as `data.items`, or `.`")
+        return text
+
+    @field_validator("carry")
+    @classmethod
+    def _enclosing_fields(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if names and info.data.get("records", "invalid") in (None, "."):
+            raise ValueError("this needs `records`, the path to the rows")
+        if not all(map(_PATH.fullmatch, names)):
+            raise ValueError("give the names of fields, such as `order_id` or `customer.id`")
+        return names
 
     @field_validator("date_format")
     @classmethod

@@ -25,6 +25,8 @@ class ExaminedDelivery:
     summary: RowSummary = field(default_factory=RowSummary)
     types: Mapping[str, str] = field(default_factory=dict)
     """Its columns as they would be stored: derived and masked."""
+    derived: Mapping[str, str] = field(default_factory=dict)
+    """The types of its derived columns, before they are masked."""
     measured: MeasuredDelivery | None = None
 
 
@@ -46,6 +48,7 @@ class Examination:
         """Takes in the blocks of deliveries that were read as the same types."""
         for id in ids:
             self.deliveries[id].types = processor.types
+            self.deliveries[id].derived = processor.derived
             self.deliveries[id].summary = RowSummary(
                 suspects=dict(processor.suspects), error=processor.error
             )

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import cast
 
 import polars as pl
 
 from lake_assets.privacy import patterns
 from lake_assets.privacy.patterns import BIRTH_DATE, CARD, EMAIL, IBAN, PHONE, SSN
-from lake_assets.schema import types
-from lake_assets.schema.names import DELIVERY
+from lake_assets.schema import field_paths, types
+from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.names import DELIVERY, normalise
+from lake_assets.schema.nested_values import leaf_values
 
 SAMPLE_CELLS = 50
 # One id in ten has a valid check digit by chance, so a few bare numbers prove nothing.
@@ -33,6 +35,10 @@ _NAMES = {
     EMAIL: ".*e_?mail(?<!voicemail)(?<!voice_mail)(?:_?addr(?:ess|esse)?)?",
     BIRTH_DATE: "(?:.*_)?(?:dob|d_o_b|date_?of_?birth|birth_?(?:date|day|dt))",
 }
+_NAME_HINTS = (
+    r"(?i)ssn|soc|card|cc|pan|iban|phone|msisdn|mobile|cell|tel|fax|contact|mail|d.?o.?b|birth"
+)
+"""Every name above has one of these, so a map's other keys need no closer look."""
 _QUALIFIERS = re.compile(
     r"(?:_?[0-9]{1,2}|_(?:primary|secondary|alt|home|work|mobile|cell|raw|full|old|new)){0,3}$"
 )
@@ -49,21 +55,31 @@ _MASKS = {
 }
 
 
-def suspect_names(columns: Mapping[str, str]) -> dict[str, str]:
-    """The columns whose name, or that of a field inside, says what they hold; and what that is."""
-    return {name: kind for name, type_ in columns.items() if (kind := _named_kind(name, type_))}
+def suspect_names(columns: Mapping[str, str], masks: Collection[str] = ()) -> dict[str, str]:
+    """The columns and fields with no mask whose name says what they hold; and what that is."""
+    return {
+        path: kind
+        for path, type_ in field_paths.leaves(columns)
+        if (kind := _named_kind(path.rpartition(".")[2], type_))
+        and not field_paths.is_within(path, masks)
+    }
 
 
-def suspect_cells(block: pl.DataFrame, columns: Sequence[str]) -> dict[int, dict[str, str]]:
-    """By delivery id: the columns whose cells look personal, and why."""
+def suspect_cells(
+    block: pl.DataFrame, columns: Sequence[str], masks: Collection[str] = ()
+) -> dict[int, dict[str, str]]:
+    """By delivery id: the columns and fields with no mask whose cells look personal, and why."""
     found: dict[int, dict[str, str]] = defaultdict(dict)
     deliveries = block.get_column(DELIVERY)
     common_sample = _sample_rows(deliveries)
     samples: list[tuple[str, pl.Series, pl.Series]] = []
-    for name in columns:
-        if name not in block:
+    leaves = (leaf for c in columns if c in block for leaf in leaf_values(c, deliveries, block[c]))
+    for name, owners, values in leaves:
+        if field_paths.is_within(name, masks):
             continue
-        for ids, cells in _leaves(deliveries, block.get_column(name)):
+        for delivery, kind in _named_keys(owners, values):
+            found[delivery].setdefault(name, f"a key names {kind}")
+        for ids, cells in _scalars(owners, values):
             if not _may_be_personal(cells):
                 continue
             for delivery, kind in _plain_cells(ids, cells):
@@ -79,7 +95,7 @@ def suspect_cells(block: pl.DataFrame, columns: Sequence[str]) -> dict[int, dict
 
 def suggested_mask(kind_or_why: str) -> str:
     """The mask to offer for an answer of `suspect_names` or `suspect_cells`."""
-    if kind_or_why.startswith("a cell holds"):
+    if kind_or_why.startswith(("a cell holds", "a key names")):
         return "redact"  # the other cells may be anything, so a partial mask could show too much
     return next((mask for kind, mask in _MASKS.items() if kind in kind_or_why), "redact")
 
@@ -87,8 +103,8 @@ def suggested_mask(kind_or_why: str) -> str:
 def _named_kind(name: str, type_: str) -> str | None:
     if element := types.element_type(type_):
         return _named_kind(name, element)
-    if fields := types.struct_fields(type_):
-        return next(iter(suspect_names(fields).values()), None)
+    if value := types.value_type(type_):
+        return next(iter(suspect_names({name: value}).values()), None)
     if type_ == "boolean" or _ABOUT_THE_THING.search(name):
         return None
     stem = _QUALIFIERS.sub("", name)
@@ -101,16 +117,26 @@ def _named_kind(name: str, type_: str) -> str | None:
     return None if is_count else kind
 
 
-def _leaves(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
-    """The scalar values inside a column, each beside its delivery."""
-    if cells.dtype == pl.Struct:
-        for field in cells.struct.unnest():
-            yield from _leaves(ids, field)
-    elif cells.dtype.is_nested():
-        flat = pl.DataFrame({"id": ids, "cell": cells}).explode("cell")
-        yield from _leaves(flat["id"], flat["cell"])
-    else:
+def _scalars(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
+    """The cells, or all the keys and values inside maps, each beside its delivery."""
+    if cells.dtype != pl.Map:
         yield ids, cells
+        return
+    for _, inner_ids, inner in leaf_values("", ids, cells.map.entries()):
+        yield from _scalars(inner_ids, inner)
+
+
+def _named_keys(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
+    """Deliveries in which a map has a key that would be suspect as the name of a field."""
+    if not isinstance(cells.dtype, pl.Map):
+        return
+    keys = pl.DataFrame({"id": ids, "key": cells.map.keys()}).explode("key")
+    value_type = from_polars(cells.dtype.value)
+    for delivery, key in keys.filter(pl.col("key").str.contains(_NAME_HINTS)).unique().iter_rows():
+        if kind := _named_kind(normalise(key), value_type):
+            yield delivery, kind
+    for _, inner_ids, inner in leaf_values("", ids, cells.map.values()):
+        yield from _named_keys(inner_ids, inner)
 
 
 def _may_be_personal(cells: pl.Series) -> bool:

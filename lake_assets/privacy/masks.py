@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from lake_assets.schema import field_paths
+from lake_assets.schema.nested_values import elements_of, with_elements, with_fields
+
 if TYPE_CHECKING:
     import duckdb
 
@@ -23,28 +26,39 @@ _DATE_SPELLINGS = (
 
 def masked_types(columns: Mapping[str, str], masks: Mapping[str, str]) -> dict[str, str]:
     """The Glue types of `columns` after `apply_masks`."""
-    return {
-        name: {"keep": kind, "year": "int"}.get(mask, "string")
-        for name, kind in columns.items()
-        if (mask := masks.get(name, "keep")) != "drop"
-    }
+    kinds = {"drop": None, "year": "int"}
+    changes = {path: kinds.get(mask, "string") for path, mask in masks.items() if mask != "keep"}
+    return field_paths.with_types(columns, changes)
 
 
 def apply_masks(frame: pl.DataFrame, masks: Mapping[str, str], key: bytes | None) -> pl.DataFrame:
-    """Masks the columns. NULL stays, and what a partial mask does not recognise is hidden."""
-    for name, mask in masks.items():
-        if name not in frame or mask == "keep":
-            continue
-        values = frame.get_column(name)
-        if mask == "drop":
-            frame = frame.drop(name)
-        elif mask != "hash":
-            frame = frame.with_columns(_KEYLESS_MASKS[mask](values).alias(name))
-        elif key:
-            frame = frame.with_columns(keyed_hash(values, key))
-        else:
-            raise ValueError("the hash mask needs a key")
+    """Masks columns and fields. NULL stays. What a partial mask does not recognise is hidden."""
+    for path, mask in masks.items():
+        name, *steps = path.split(".")
+        if name in frame and mask != "keep":
+            masked = _masked(frame.get_column(name), steps, mask, key)
+            frame = frame.drop(name) if masked is None else frame.with_columns(masked.alias(name))
     return frame
+
+
+def _masked(values: pl.Series, steps: list[str], mask: str, key: bytes | None) -> pl.Series | None:
+    """Returns the values with the field at `steps` masked; None if nothing is left of them."""
+    if not steps:
+        if mask != "hash":
+            return None if mask == "drop" else pl.select(_KEYLESS_MASKS[mask](values)).to_series()
+        if not key:
+            raise ValueError("the hash mask needs a key")
+        return keyed_hash(values, key)
+    if values.dtype == pl.List:
+        elements = _masked(elements_of(values), steps, mask, key)
+        return None if elements is None else with_elements(values, elements)
+    if values.dtype != pl.Struct:
+        return values
+    fields = []
+    for field in values.struct.unnest():
+        masked = _masked(field, steps[1:], mask, key) if field.name == steps[0] else field
+        fields += [] if masked is None else [masked.alias(field.name)]
+    return with_fields(values, fields) if fields else None
 
 
 def keyed_hash(series: pl.Series, key: bytes) -> pl.Series:
@@ -105,6 +119,9 @@ def _bytes_as_hex(values: pl.Expr, dtype: object) -> pl.Expr:
     """JSON cannot hold bytes."""
     if isinstance(dtype, pl.List):
         return values.list.eval(_bytes_as_hex(pl.element(), dtype.inner))
+    if isinstance(dtype, pl.Map):
+        entry = pl.Struct({"key": dtype.key, "value": dtype.value})
+        return _bytes_as_hex(values.map.entries(), pl.List(entry)).list.to_map()
     if isinstance(dtype, pl.Struct):
         return values.struct.with_fields(
             _bytes_as_hex(pl.field(field.name), field.dtype) for field in dtype.fields

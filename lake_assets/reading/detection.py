@@ -33,7 +33,8 @@ def binary_format(head: bytes, name: str, stated: str | None) -> FileFormat | No
 
 def text_format(head: bytes, name: str, stated: str | None) -> FileFormat:
     """Returns the format of UTF-8 text. Raises Unreadable if `head` is not text."""
-    if head.find(b"\0", 0, _HEAD_BYTES) >= 0 and _BINARY.search(head, 0, _HEAD_BYTES):
+    is_binary = head.find(b"\0", 0, _HEAD_BYTES) >= 0 and _BINARY.search(head, 0, _HEAD_BYTES)
+    if is_binary and not FORMATS["xml"].recognise(head):  # XML states its own encoding
         raise Unreadable(
             "it is not text, Parquet or xlsx; if it is UTF-16 text, set source.encoding: utf-16"
         )

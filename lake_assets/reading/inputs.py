@@ -46,6 +46,8 @@ class Expectation:
     """Every column name that the feed knows, typed or not."""
     secretive: bool = False
     """The feed masks something, so no message may quote any cell."""
+    masked: frozenset[str] = frozenset()
+    """The masked columns and fields. They are agreed as text, yet read nested for `derive`."""
     decimal_commas: bool = False
     """Earlier files had them, so `1.234` may be a whole number."""
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict)

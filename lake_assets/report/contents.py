@@ -87,7 +87,7 @@ def feed_report(ctx: FeedContext) -> FeedReport:
         rules=_rule_trends(ctx, judged),
         versions=_versions(ctx),
         columns={column.name: column.type for column in ctx.state.schema.agreed},
-        masked=set(ctx.settings.masks),
+        masked=ctx.settings.masked_columns,
     )
 
 

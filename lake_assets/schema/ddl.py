@@ -52,8 +52,11 @@ def sql_type(kind: str, dialect: str) -> str:
     if element := types.element_type(kind):
         inner = sql_type(element, dialect)
         return f"array<{inner}>" if dialect == "athena" else f"{inner}[]"
+    if value := types.value_type(kind):
+        inner = sql_type(value, dialect)
+        return types.map_of(inner) if dialect == "athena" else f"MAP(VARCHAR, {inner})"
     if not (fields := types.struct_fields(kind)):
-        return kind  # such as a map, in a table that something else made
+        return kind  # such as a map of numbers, in a table that something else made
     if dialect == "athena":
         return types.struct_of({quote(n, dialect): sql_type(k, dialect) for n, k in fields.items()})
     return f"STRUCT({', '.join(column_definitions(fields, dialect))})"

@@ -26,6 +26,9 @@ def glue_columns(struct: Mapping[str, Any]) -> dict[str, str]:
 def _delta_type(kind: str) -> Any:
     if element := types.element_type(kind):
         return {"type": "array", "elementType": _delta_type(element), "containsNull": True}
+    if value := types.value_type(kind):
+        values = {"valueType": _delta_type(value), "valueContainsNull": True}
+        return {"type": "map", "keyType": "string", **values}
     fields = types.struct_fields(kind)
     return delta_struct(fields) if fields else _DELTA_NAMES.get(kind, kind)
 

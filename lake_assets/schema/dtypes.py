@@ -32,6 +32,8 @@ def to_polars(kind: str) -> pl.DataType:
         return pl.Decimal(*shape)
     if element := types.element_type(kind):
         return pl.List(to_polars(element))
+    if value := types.value_type(kind):
+        return pl.Map(pl.String, to_polars(value))
     return pl.Struct(polars_schema(types.struct_fields(kind) or {}))
 
 
@@ -47,6 +49,8 @@ def from_polars(dtype: AnyType, null: str = "string") -> str:
         return f"decimal({dtype.precision},{dtype.scale})"
     if isinstance(dtype, pl.List | pl.Array):
         return f"array<{from_polars(dtype.inner, null)}>"
+    if isinstance(dtype, pl.Map):
+        return types.map_of(from_polars(dtype.value, null))
     if isinstance(dtype, pl.Struct) and dtype.fields:
         return types.struct_of({f.name: from_polars(f.dtype, null) for f in dtype.fields})
     if dtype == pl.Datetime:

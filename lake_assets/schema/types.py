@@ -36,6 +36,11 @@ def canonical(text: str) -> str:
         return f"decimal({precision},{scale})"
     if (element := element_type(name)) is not None:
         return f"array<{canonical(element)}>"
+    if name.startswith("map<") and name.endswith(">"):
+        key, _, value = name[4:-1].partition(",")
+        if not value or canonical(key) != "string":
+            raise ValueError("a map's keys are text: write it as `map<string,bigint>`")
+        return map_of(canonical(value))
     if fields := struct_fields(name):
         return struct_of({field: canonical(kind) for field, kind in fields.items()})
     hint = did_you_mean(name, [*SCALARS, "decimal(12,2)"])
@@ -56,6 +61,19 @@ def roomy_decimal(whole_digits: int, scale: int) -> str:
 
 def element_type(kind: str) -> str | None:
     return kind[6:-1] if kind.startswith("array<") and kind.endswith(">") else None
+
+
+def value_type(kind: str) -> str | None:
+    """The type of a map's values. Its keys are always text."""
+    return kind[11:-1] if kind.startswith("map<string,") else None
+
+
+def map_of(value: str) -> str:
+    return f"map<string,{value}>"
+
+
+def has_map(kind: str) -> bool:
+    return "map<" in kind
 
 
 def struct_fields(kind: str) -> dict[str, str] | None:
@@ -102,6 +120,9 @@ def widen(old: str, new: str) -> str:
     old_element, new_element = element_type(old), element_type(new)
     if old_element and new_element:
         return f"array<{widen(old_element, new_element)}>"
+    old_value, new_value = value_type(old), value_type(new)
+    if old_value and new_value:
+        return map_of(widen(old_value, new_value))
     old_fields, new_fields = struct_fields(old), struct_fields(new)
     if old_fields and new_fields:
         merged = {
@@ -119,6 +140,8 @@ def fill_voids(kind: str, model: str | None) -> str:
         return kind
     if element := element_type(kind):
         return f"array<{fill_voids(element, element_type(model or ''))}>"
+    if value := value_type(kind):
+        return map_of(fill_voids(value, value_type(model or "")))
     models = struct_fields(model or "") or {}
     fields = struct_fields(kind) or {}
     return struct_of({name: fill_voids(part, models.get(name)) for name, part in fields.items()})

@@ -96,7 +96,7 @@ def test_types_temper_names():
         "ssn": "bigint",
         "people": "array<struct<id:bigint,dob:date>>",
     }
-    assert suspect_names(columns) == {"ssn": "an SSN", "people": "a birth date"}
+    assert suspect_names(columns) == {"ssn": "an SSN", "people.dob": "a birth date"}
 
 
 @pytest.mark.parametrize(("rows", "files"), [(1, 1000), (2, 1000), (3, 1000), (10, 500), (5000, 2)])

@@ -1,10 +1,16 @@
 """One pass over a block of typed rows: derive, filter, measure, mask and stage."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import polars as pl
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.engines.blocks.masked_fields import (
+    masked_as_text,
+    missing_masked_columns,
+    renamed_fields,
+)
 from lake_assets.engines.blocks.model import (
     MAX_EXAMPLES,
     OFFSET,
@@ -19,8 +25,10 @@ from lake_assets.errors import DataError
 from lake_assets.privacy.detect import suspect_cells, suspect_names
 from lake_assets.privacy.masks import apply_masks, masked_types
 from lake_assets.quality.evaluation.plan import Plan
+from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inputs import Expectation
 from lake_assets.schema.dtypes import TIMESTAMP, to_polars
+from lake_assets.schema.field_paths import column_of
 from lake_assets.schema.names import (
     DELIVERY,
     ENDS,
@@ -53,11 +61,16 @@ class BlockProcessor:
         self.first_column = next(iter(read_as), None)
         self.error: str | None = None
         self.placing = list(dict.fromkeys(filter(None, [*settings.row_key, settings.order_by])))
+        self._nested_types = self.columns
+        self.columns = masked_as_text(spec.expectation, self.columns)
+        self._as_text = {n: k for n, k in self.columns.items() if k != self._nested_types[n]}
+        self._derives_from_nested = False
+        self.derived: dict[str, str] = {}
         self._prepare_sql()
         kept = {name: kind for name, kind in self.columns.items() if name not in self.ignored}
         self.types = masked_types(kept, settings.masks)
         self.unmasked = {name: kind for name, kind in kept.items() if name not in settings.mask}
-        self.suspects = suspect_names(self.unmasked)
+        self.suspects = suspect_names(self.unmasked, settings.mask)
         self.missing_masked = missing_masked_columns(settings, self.columns)
         self.plan = None
         if spec.ruleset:
@@ -65,8 +78,8 @@ class BlockProcessor:
                 spec.ruleset,
                 self.columns,
                 aliases=spec.expectation.aliases,
-                secret=frozenset(settings.masks).union(
-                    suspect_names({n: k for n, k in self.columns.items() if n not in settings.mask})
+                secret=frozenset(settings.masked_columns).union(
+                    map(column_of, suspect_names(self.columns, settings.mask))
                 ),
                 row_mode=settings.composite_rules == "row",
                 now=spec.now,
@@ -83,9 +96,8 @@ class BlockProcessor:
 
         # Only names in the feed file were checked for carrying a masked column out in clear.
         checked = {alias for column in settings.columns.values() for alias in column.aliases}
-        aliases = {
-            a: c for a, c in expectation.aliases.items() if a in checked or c not in settings.masks
-        }
+        masked = settings.masked_columns
+        aliases = {a: c for a, c in expectation.aliases.items() if a in checked or c not in masked}
         read = columns_read(settings.where) if settings.where else ()
         self.where_reads = {aliases.get(name, name) for name in read} - set(settings.row_key)
         # An optional column that this file lacks is NULL to `derive` and `where`.
@@ -99,8 +111,16 @@ class BlockProcessor:
             self.sql = RowSql(expressions, self.columns | self.absent, aliases, self.spec.now)
         except DataError as error:
             self.error = f"`derive` or `where` cannot be computed: {error}"
+            # It may read inside a masked value. This second error could name that one's fields.
+            with suppress(DataError):
+                self.sql = RowSql(
+                    expressions, self._nested_types | self.absent, aliases, self.spec.now
+                )
+                self.error, self._derives_from_nested = None, True
+        if not self.sql:
             return
-        self.columns |= {name: self.sql.types[name] for name in settings.derive}
+        self.derived = {name: self.sql.types[name] for name in settings.derive}
+        self.columns |= self.derived
         if self.sql.types.get(KEEP, "boolean") != "boolean":
             self.sql, self.error = None, "`where` does not give true or false"
 
@@ -113,15 +133,18 @@ class BlockProcessor:
             )
             for id in block.filter(~self._is_delete())[DELIVERY].unique():
                 summaries[id].only_deletes = False
-        if self.sql:
-            block = self._derive(block, summaries)
+        if self.sql and self._derives_from_nested:
+            block = self._with_text(self._derive(block, summaries), self.spec.settings.derive)
+        elif self.sql:
+            block = self._derive(self._with_text(block), summaries)
+        else:
+            block = self._with_text(block)
         block = self._without_negative_zeros(block)
         block, ended = self._filter(block, summaries)
         partial = self.plan.measure(block) if self.plan else None
         block = self._refuse_unplaceable(block)
         for rows in (ended, block) if ended.height else (block,):
-            for id, suspects in suspect_cells(rows, list(self.unmasked)).items():
-                summaries[id].suspects |= suspects
+            self._find_suspects(rows, summaries)
         self._summarise_bad_rows(block, summaries)
         self._find_totals_row(block, summaries)
         if self.error or self.suspects or self.missing_masked:
@@ -132,6 +155,18 @@ class BlockProcessor:
             block, ended = (r.filter(~pl.col(DELIVERY).is_in(withheld)) for r in (block, ended))
         staged = self._stage(block, ended) if block.height or ended.height else None
         return BlockResult(summaries, partial, staged)
+
+    def _with_text(self, block: pl.DataFrame, but: Collection[str] = ()) -> pl.DataFrame:
+        """Turns masked nested values into JSON text."""
+        changes = [convert(block[n], kind) for n, kind in self._as_text.items() if n not in but]
+        return block.with_columns(changes) if changes else block
+
+    def _find_suspects(self, rows: pl.DataFrame, summaries: dict[int, RowSummary]) -> None:
+        settings = self.spec.settings
+        for id, suspects in suspect_cells(rows, list(self.unmasked), settings.mask).items():
+            summaries[id].suspects |= suspects
+        for id, path, why in renamed_fields(rows, settings, self.spec.expectation.agreed):
+            summaries[id].suspects.setdefault(path, why)
 
     def _read_operations(self, block: pl.DataFrame) -> pl.DataFrame:
         if not self.spec.settings.mode.has_operations:
@@ -279,7 +314,8 @@ class BlockProcessor:
             good = masked.filter(pl.col(PROBLEM).is_null())
             bad = masked.filter(pl.col(PROBLEM).is_not_null())
             if masks:
-                in_place = numbers_are_in_place(block, masks).filter(block[PROBLEM].is_not_null())
+                in_place = numbers_are_in_place(block, self.spec.settings.masked_columns)
+                in_place = in_place.filter(block[PROBLEM].is_not_null())
                 bad = hide_cells(bad, self.types, masks, in_place)
         reasons = pl.concat_list(PROBLEM).alias(REASONS)
         return StagedBlock(
@@ -327,13 +363,6 @@ def omitted_by_bare_deletes(
     typed = {**expectation.agreed, **expectation.declared}
     named = sorted(expectation.known - read_as.keys() - settings.derive.keys()) if bare else ()
     return {name: typed.get(name, "string") for name in named}
-
-
-def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:
-    """Returns the masked columns that a file lacks. They may have come under other names."""
-    optional = {name for name, column in settings.columns.items() if not column.required}
-    present = columns.keys() | settings.derive.keys() | optional
-    return [name for name in settings.masks if name not in present]
 
 
 def _refuse(block: pl.DataFrame, condition: pl.Expr, problem: str) -> pl.DataFrame:

@@ -13,13 +13,13 @@ _PERSONAL = "|".join(WHOLE_CELL.values())
 _NUMBER = r"^\P{L}*[0-9]\P{L}*$"
 
 
-def numbers_are_in_place(clear: pl.DataFrame, masks: Mapping[str, str]) -> pl.Series:
+def numbers_are_in_place(clear: pl.DataFrame, masked: Iterable[str]) -> pl.Series:
     """By row, whether no small number can be a masked value.
 
     That is so if the row has all its masked values, and good rows show that they are not numbers.
     """
     safe, is_good = pl.repeat(True, clear.height, eager=True), clear[PROBLEM].is_null()
-    for cells in (clear[name] for name in masks if name in clear):
+    for cells in (clear[name] for name in masked if name in clear):
         wordy = cells.dtype == pl.String and not cells.str.contains(_NUMBER).any()
         known = (wordy or cells.dtype.is_temporal()) and (cells.is_not_null() & is_good).any()
         safe &= cells.is_not_null() & known

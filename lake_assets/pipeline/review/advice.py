@@ -42,7 +42,7 @@ def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
     """Returns a rename to offer for a masked column that went while another came."""
     added = [change.column for change in delivery.changes if change.change == "added"]
     dropped = [change.column for change in delivery.changes if change.change == "dropped"]
-    masked = [column for column in dropped if column in feed.settings.masks]
+    masked = [column for column in dropped if column in feed.settings.masked_columns]
     return {added[0] if len(added) == 1 else "NEW": masked[0]} if added and masked else {}
 
 

@@ -96,6 +96,7 @@ def _checked_renames(
     known = {column.name for column in ctx.state.schema.agreed} | {
         *ctx.settings.columns,
         *ctx.settings.mask,
+        *ctx.settings.masked_columns,
         *ctx.settings.key,
     }
     added = {c.column for delivery in held for c in delivery.changes if c.change == "added"}

@@ -9,6 +9,8 @@ from lake_assets.ledger.entries import Entry
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.validate.key_settings import key_settings, leaves_keys_alike
+from lake_assets.schema.field_paths import column_of, fields_of, nearest
+from lake_assets.schema.names import normalise
 
 PARTIAL_ROWS = "partial_rows"
 """Some loaded rows leave out unchanged values, whatever the feed file says today."""
@@ -43,8 +45,24 @@ def tracked_settings(feed: Feed, columns: Iterable[str]) -> dict[str, str]:
 
 
 def tracked_settings_today(feed: Feed, state: State) -> dict[str, str]:
-    masks = [key for key in state.schema.settings_used if key.startswith("mask.")]
+    recorded = _unmasked_fields(feed, state) | state.schema.settings_used
+    masks = [key for key in recorded if key.startswith("mask.")]
     return tracked_settings(feed, [key.removeprefix("mask.") for key in masks])
+
+
+def _unmasked_fields(feed: Feed, state: State) -> dict[str, str]:
+    """Returns `keep` for each field with a mask today that the table may hold.
+
+    The ledger records only the masks that fields had, so any other was kept.
+    """
+    schema, found = state.schema, {}
+    for path in (path for path in feed.settings.masks if "." in path):
+        reached, kind = nearest(schema.stored, path)
+        has_loaded = f"mask.{column_of(path)}" in schema.settings_used
+        is_flat = f"mask.{normalise(path)}" in schema.settings_used
+        if has_loaded and (reached == path or (reached and not fields_of(kind) and not is_flat)):
+            found[f"mask.{path}"] = "keep"
+    return found
 
 
 def edits(ctx: FeedContext) -> dict[str, str]:
@@ -54,6 +72,7 @@ def edits(ctx: FeedContext) -> dict[str, str]:
     today = tracked_settings_today(ctx.feed, ctx.state)
     # Format 1 did not record declared types, but the agreed schema shows them.
     then = {key: "none" for key in today if key.startswith("columns.")} | then
+    then = _unmasked_fields(ctx.feed, ctx.state) | then
     changed = {
         key: f"{key} was {old}, is {today[key]}"
         for key, old in then.items()

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import takewhile
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.engines.blocks.masked_fields import masked_as_text
 from lake_assets.engines.blocks.model import BlockSpec
 from lake_assets.engines.blocks.processor import omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, ExaminedDelivery
@@ -24,8 +25,7 @@ from lake_assets.reading.inputs import Expectation, Input, RawFile
 from lake_assets.reading.outputs import Reading
 from lake_assets.reading.partition_folders import partition_values
 from lake_assets.schema.columns import Column
-from lake_assets.schema.names import OP
-from lake_assets.schema.types import is_nested
+from lake_assets.schema.names import OP, normalise
 from lake_assets.services.storage import Store, StoredFile
 
 FETCH_AHEAD_BYTES = 256 << 20
@@ -50,13 +50,17 @@ def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]
     declared |= dict.fromkeys([*as_text, *([OP] if settings.mode.has_operations else [])], "string")
     agreed = schema.known_types
     aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
-    named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
+    named = [*settings.columns, *settings.key, *declared, settings.order_by]
+    # A mask with a dot names a struct's field or a flat column, and only a file shows which.
+    unsure = {normalise(path) for path in settings.mask if "." in path} if schema.agreed else ()
+    named += [name for name in settings.mask if "." not in name and name not in unsure]
     return Expectation(
         declared=declared,
         agreed={name: kind for name, kind in agreed.items() if name not in declared},
         aliases={new: aliases.get(old, old) for new, old in state.renames.items()} | aliases,
         known=frozenset(filter(None, named)).union(column.name for column in schema.agreed),
         secretive=bool(settings.masks),
+        masked=frozenset(settings.masks),
         decimal_commas=has_commas(schema),
         formats=settings.column_formats,
     )
@@ -92,17 +96,20 @@ def examine(
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
     exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
-    # The field names of a masked column are as secret as its values, so they must be in no type.
-    found = (column for examined in exam.deliveries.values() for column in examined.reading.columns)
-    masked = ctx.settings.masks.keys() - expectation.declared.keys()
-    if nested := {c.name for c in found if c.name in masked and is_nested(c.type)}:
-        return examine(ctx, state, originals, as_text | nested, moment)
+    for examined in exam.deliveries.values() if expectation.masked else ():
+        examined.reading = _without_masked_fields(examined.reading, expectation)
     for id, (store, files) in originals.items():
         if is_unchanged(store, files):
             _complete_bare_deletes(ctx.settings, expectation, exam.deliveries[id])
         else:
             del exam.deliveries[id]
     return exam
+
+
+def _without_masked_fields(reading: Reading, expectation: Expectation) -> Reading:
+    found = masked_as_text(expectation, {column.name: column.type for column in reading.columns})
+    columns = tuple(replace(column, type=found[column.name]) for column in reading.columns)
+    return replace(reading, columns=columns, read_as=masked_as_text(expectation, reading.read_as))
 
 
 def _complete_bare_deletes(

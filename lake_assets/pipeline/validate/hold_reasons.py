@@ -1,13 +1,13 @@
 """Why a delivery's own content would hold it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
 
 from lake_assets.config.loading import Feed
-from lake_assets.engines.blocks.processor import missing_masked_columns
+from lake_assets.engines.blocks.masked_fields import missing_masked_columns
 from lake_assets.engines.engine import ExaminedDelivery
 from lake_assets.ledger.entries import Delivery, FeedSchema, Reason, digest
 from lake_assets.privacy.detect import suggested_mask
@@ -15,6 +15,7 @@ from lake_assets.quality.evaluation.results import Evaluation
 from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.text import stray_quotes
 from lake_assets.schema.drift import Change, suggest_renames
+from lake_assets.schema.field_paths import column_of, fields_of, nearest
 from lake_assets.schema.names import OP, ROW
 from lake_assets.schema.types import FLOATS, INTEGER_DIGITS, is_nested
 
@@ -103,7 +104,8 @@ def schema_reasons(
             old = old_names.get(change.column)
             hint = f"; it may be {old} under a new name" if old else ""
             if change.change == "added" and settings.masks and not old:
-                hint = "" if change.column in settings.mask else "; it would be stored unmasked"
+                has_mask = change.column in map(column_of, settings.mask)
+                hint = "" if has_mask else "; it would be stored unmasked"
             subject = f"{change.change} {change.column}"
             extent = (str(change.old),) if change.change == "retyped" else ()
             yield Reason("drift", change.describe() + hint, subject, extent=extent)
@@ -175,14 +177,23 @@ def privacy_reasons(feed: Feed, examined: ExaminedDelivery) -> Iterator[Reason]:
             column,
             final=True,
         )
-    for column in missing_masked_columns(feed.settings, examined.reading.read_as):
-        yield Reason(
-            "personal_data",
-            f"the masked column {column} is missing, so its values may have come under another "
-            f"name. If it may be absent, declare `{column}: {{required: false}}` under `columns`",
-            column,
-            final=True,
+    columns = {**examined.reading.read_as, **examined.derived}
+    for path in missing_masked_columns(feed.settings, columns):
+        yield Reason("personal_data", _missing(path, columns), path, final=True)
+
+
+def _missing(path: str, columns: Mapping[str, str]) -> str:
+    column, (reached, kind) = column_of(path), nearest(columns, path)
+    if reached and not fields_of(kind):
+        return (
+            f"the mask of {path} cannot apply, since {reached} is not a struct. Declare the type "
+            f"of {column} under `columns`, or mask all of {reached}"
         )
+    return (
+        f"the masked {'column' if path == column else 'field'} {path} is missing, so its values "
+        "may have come under another name. If it may be absent, declare "
+        f"`{column}: {{required: false}}` under `columns`"
+    )
 
 
 @dataclass(frozen=True)

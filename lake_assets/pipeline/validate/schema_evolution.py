@@ -11,6 +11,7 @@ from lake_assets.reading.outputs import Reading
 from lake_assets.reading.partition_folders import partition_values
 from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import evolve
+from lake_assets.schema.field_paths import column_of
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import widen
 
@@ -48,7 +49,7 @@ def schema_after(
     # A snapshot may lack `order_by`, but the tables need the column.
     if (order_by := settings.order_by) and order_by not in {*settings.columns, *settings.derive}:
         declared = [*declared, Column(order_by, "string", required=False, blank=True)]
-    kept = [c for c in arrived if c.name in examined.types or c.name in settings.mask]
+    kept = [c for c in arrived if c.name in examined.types or c.name in settings.masked_columns]
     agreed = evolve(schema.agreed, declared, kept, examined.reading.read_as)
     before = schema.stored if schema.agreed else {}
     derived = {
@@ -58,6 +59,7 @@ def schema_after(
     }
     stored = before | masked_types({c.name: c.type for c in agreed}, settings.masks) | derived
     loaded = [*(column.name for column in agreed if not column.blank), *settings.derive]
+    loaded += [path for path in settings.masks if "." in path and column_of(path) in loaded]
     settings_used = schema.settings_used | tracked_settings(feed, loaded)
     settings_used |= {PARTIAL_ROWS: "yes"} if settings.source.unchanged else {}
     return FeedSchema(agreed, stored, settings_used, schema.earlier)

@@ -7,18 +7,28 @@ import polars as pl
 
 from lake_assets.errors import ConfigError, DataError
 from lake_assets.quality.errors import Unmeasurable
+from lake_assets.schema.field_paths import column_of
 from lake_assets.schema.names import normalise
 
 
 def columns_read(expression: str) -> frozenset[str]:
     """Returns the normalised column names. Raises `ConfigError` unless it reads one row."""
+    return frozenset(map(column_of, paths_read(expression)))
+
+
+def paths_read(expression: str) -> frozenset[str]:
+    """As `columns_read`, but gives `customer.id` where only that field of a column is read."""
     from lake_assets.quality.sql.statements import column_identifiers, parse_expression
 
     try:
         tree = parse_expression(expression)
     except Unmeasurable as problem:
         raise ConfigError(f"`{expression}`: {problem}") from None
-    return frozenset(normalise(name.name) for _, name in column_identifiers(tree))
+    paths = set()
+    for table, name in column_identifiers(tree):
+        parts = getattr(name.parent, "parts", [name])[1 if table else 0 :]
+        paths.add(".".join(normalise(part.name) for part in parts if part.name != "*"))
+    return frozenset(paths)
 
 
 class RowSql:

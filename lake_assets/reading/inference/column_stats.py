@@ -91,6 +91,8 @@ def survey(
 def _largest_integer(values: pl.Expr, dtype: AnyType) -> pl.Expr:
     if isinstance(dtype, pl.List):
         return _largest_integer(values.explode(), dtype.inner)
+    if isinstance(dtype, pl.Map):
+        return _largest_integer(values.map.values().explode(), dtype.value)
     if isinstance(dtype, pl.Struct):
         return pl.max_horizontal(
             _largest_integer(values.struct.field(field.name), field.dtype) for field in dtype.fields

@@ -5,8 +5,18 @@ import json
 import polars as pl
 
 from lake_assets.errors import DataError
+from lake_assets.reading.inference import number_parsing
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
 from lake_assets.schema.dtypes import TIMESTAMP, AnyType, from_polars, to_polars
+from lake_assets.schema.nested_values import (
+    elements_of,
+    entries_of,
+    maps_of,
+    with_elements,
+    with_fields,
+)
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def convert(series: pl.Series, to: str) -> pl.Series:
@@ -28,16 +38,36 @@ def _convert(series: pl.Series, to: AnyType) -> pl.Series | None:
     if to == pl.String:
         return _as_text(series)
     if isinstance(source, pl.List) and isinstance(to, pl.List):
-        elements = _convert(elements_of(series), to.inner)
+        elements = _convert_part(elements_of(series), to.inner)
         return None if elements is None else with_elements(series, elements)
     if isinstance(source, pl.Struct) and isinstance(to, pl.Struct):
         return _convert_struct(series, to)
+    if isinstance(source, pl.Map) and isinstance(to, pl.Map):
+        keys, old = entries_of(series)
+        values = _convert_part(old, to.value)
+        return None if values is None else maps_of(series.map.len(), keys, values)
     if source.is_numeric() and to.is_numeric():
         return _convert_number(series, to)
     if source in (pl.Date, pl.Datetime) and to in (pl.Date, TIMESTAMP):
         converted = series.cast(to, strict=False)
         return converted if converted.cast(source).equals(series) else None
     return None
+
+
+def _convert_part(series: pl.Series, to: AnyType) -> pl.Series | None:
+    """Converts what is inside a nested value. There, plainly written text takes a declared type."""
+    if series.dtype != pl.String:
+        return _convert(series, to)
+    text = series.str.strip_chars() if to != pl.String else series
+    if to.is_numeric():
+        typed = number_parsing.parse(text.set(text.str.contains(","), None), from_polars(to), ".")
+    elif to == pl.Boolean:
+        typed = text.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+    elif to == pl.Date:
+        typed = text.str.extract(r"^([0-9]{4}-.*)").str.to_date("%Y-%m-%d", strict=False)
+    else:
+        return _convert(series, to)
+    return typed if typed.null_count() == series.null_count() else None
 
 
 def _convert_number(series: pl.Series, to: AnyType) -> pl.Series | None:
@@ -58,41 +88,13 @@ def _convert_struct(series: pl.Series, to: pl.Struct) -> pl.Series | None:
     old = {field.name: field for field in series.struct.unnest()}
     fields = []
     for field in to.fields:
-        values = _convert(old.pop(field.name, pl.Series().clear(len(series))), field.dtype)
+        values = _convert_part(old.pop(field.name, pl.Series().clear(len(series))), field.dtype)
         if values is None:
             return None
         fields.append(values.alias(field.name))
     if any(dropped.null_count() < len(series) for dropped in old.values()):
         return None
     return with_fields(series, fields)
-
-
-def elements_of(lists: pl.Series) -> pl.Series:
-    """Returns the elements of all the lists, end to end."""
-    return lists.filter(lists.list.len() > 0).explode()
-
-
-def with_elements(lists: pl.Series, elements: pl.Series) -> pl.Series:
-    """Lists of the same lengths, holding other elements."""
-    lengths = lists.list.len()
-    owners = pl.int_range(len(lists), eager=True).repeat_by(lengths)
-    grouped = (
-        pl.DataFrame({"owner": elements_of(owners), "element": elements})
-        .group_by("owner", maintain_order=True)
-        .agg("element")["element"]
-    )
-    with_empty = pl.concat([grouped, elements.clear().implode()])
-    length = pl.lit(lengths)
-    place = (
-        pl.when(length > 0).then((length > 0).cum_sum() - 1).when(length == 0).then(len(grouped))
-    )
-    return with_empty.gather(pl.select(place).to_series())
-
-
-def with_fields(structs: pl.Series, fields: list[pl.Series]) -> pl.Series:
-    """Structs that are NULL in the same rows, holding other fields."""
-    rebuilt = pl.when(pl.lit(structs.is_not_null())).then(pl.DataFrame(fields).to_struct())
-    return pl.select(rebuilt).to_series()
 
 
 def _as_text(series: pl.Series) -> pl.Series:
@@ -126,6 +128,10 @@ def _as_json(series: pl.Series) -> pl.Series:
     if dtype == pl.List:
         elements = with_elements(series, _as_json(elements_of(series)).fill_null("null"))
         return "[" + elements.list.join(",") + "]"
+    if dtype == pl.Map:
+        keys, values = entries_of(series)
+        pairs = _as_json(keys) + ":" + _as_json(values).fill_null("null")
+        return "{" + with_elements(series.map.entries(), pairs).list.join(",") + "}"
     if dtype == pl.Struct:
         members = [
             json.dumps(field.name, ensure_ascii=False) + ":" + _as_json(field).fill_null("null")

@@ -1,7 +1,7 @@
 """JSON values as typed columns."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -10,10 +10,16 @@ import polars as pl
 from lake_assets.errors import DataError
 from lake_assets.reading import limits
 from lake_assets.reading.column_names import normalised_names
-from lake_assets.reading.inference.convert import convert, with_elements, with_fields
+from lake_assets.reading.inference import object_keys
+from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import to_polars
+from lake_assets.schema.names import normalise
+from lake_assets.schema.nested_values import lists_of, maps_of, with_fields
+
+TEXT_FIELD = "value"
+"""The field for the text of an XML element that also has attributes or children."""
 
 
 class RepeatedKey(ValueError):
@@ -48,53 +54,88 @@ def to_json(value: object) -> str:
     return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
 
 
-class CellCount:
-    """Counts the cells of a block's objects, the absent ones too, at every depth."""
+class ColumnBuilder:
+    """Makes the columns of one block. It counts their cells, absent ones too, at every depth."""
 
-    def __init__(self) -> None:
+    def __init__(self, from_xml: bool = False) -> None:
+        self._from_xml = from_xml
         self._cells = 0
 
-    def add(self, rows: int, keys: int) -> None:
-        self._cells += rows * keys
-        limits.check_cells(rows, self._cells // max(1, rows))
+    def members(
+        self,
+        objects: Sequence[dict[str, Any] | None],
+        known: Collection[str],
+        name_of: Callable[[str], str] = normalise,
+    ) -> dict[str, list[Any]]:
+        """The values under each key, in order of first appearance. Spellings of a key are one."""
+        rows = [row or {} for row in objects]
+        layouts = dict.fromkeys(map(tuple, rows))
+        keys: dict[str, None] = {}
+        for layout in layouts:
+            keys |= dict.fromkeys(layout)
+            limits.check_columns(len(keys))
+        self._cells += len(rows) * len(keys)
+        limits.check_cells(len(rows), self._cells // max(1, len(rows)))
+        if usual := object_keys.usual_spellings(keys, layouts, known, name_of):
+            rows = [{usual.get(key, key): value for key, value in row.items()} for row in rows]
+            keys = dict.fromkeys(usual.get(key, key) for key in keys)
+        return {key: [row.get(key) for row in rows] for key in keys}
+
+    def series(self, values: list[Any], model: str = "", depth: int = 1) -> pl.Series:
+        """The narrowest type that keeps every value. Values of several kinds become text.
+
+        `model` is the type that such values have had, which tells a struct from a map.
+        """
+        limits.check_nesting(depth)
+        if self._from_xml:
+            values = _of_one_kind(values, model)
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds <= {str} or kinds == {bool}:
+            return pl.Series(
+                values, dtype=pl.String if str in kinds else pl.Boolean if kinds else pl.Null
+            )
+        if kinds <= {int, float, Decimal} and (numbers := _numbers(values, kinds)) is not None:
+            return numbers
+        if kinds == {list}:
+            items = [item for items in values if items for item in items]
+            elements = self.series(items, types.element_type(model) or "", depth + 1)
+            return lists_of(lengths_of(values), elements)
+        if kinds == {dict} and (objects := self._objects(values, model, depth)) is not None:
+            return objects
+        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
+        return pl.Series(texts, dtype=pl.String)
+
+    def _objects(self, values: list[Any], model: str, depth: int) -> pl.Series | None:
+        """Returns maps or structs; None for objects that are all empty."""
+        models, value_model = types.struct_fields(model) or {}, types.value_type(model)
+        filled = [value for value in values if value]
+        if value_model or (not models and object_keys.are_data(filled)):
+            keys = pl.Series([key for each in filled for key in each], dtype=pl.String)
+            items = [item for each in filled for item in each.values()]
+            return maps_of(
+                lengths_of(values), keys, self.series(items, value_model or "", depth + 1)
+            )
+        if not (fields := self.members(values, models)):
+            return None
+        series = [
+            self.series(field, models.get(name, ""), depth + 1).alias(name)
+            for name, field in zip(normalised_names(list(fields)), fields.values(), strict=True)
+        ]
+        return with_fields(pl.Series([None if v is None else True for v in values]), series)
 
 
-def members(objects: Sequence[dict[str, Any] | None], cells: CellCount) -> dict[str, list[Any]]:
-    """The values under each key, in order of first appearance."""
-    rows = [row or {} for row in objects]
-    keys: dict[str, None] = {}
-    for layout in dict.fromkeys(map(tuple, rows)):
-        keys |= dict.fromkeys(layout)
-        limits.check_columns(len(keys))
-    cells.add(len(rows), len(keys))
-    return {key: [row.get(key) for row in rows] for key in keys}
+def lengths_of(values: list[Any]) -> list[int | None]:
+    return [None if value is None else len(value) for value in values]
 
 
-def to_series(values: list[Any], cells: CellCount, depth: int = 1) -> pl.Series:
-    """The narrowest type that keeps every value. Values of several kinds become text."""
-    limits.check_nesting(depth)
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str} or kinds == {bool}:
-        return pl.Series(
-            values, dtype=pl.String if str in kinds else pl.Boolean if kinds else pl.Null
-        )
-    if kinds <= {int, float, Decimal} and (numbers := _numbers(values, kinds)) is not None:
-        return numbers
-    if kinds == {list}:
-        elements = to_series(
-            [item for items in values if items for item in items], cells, depth + 1
-        )
-        lengths = pl.Series([None if items is None else len(items) for items in values])
-        return with_elements(
-            pl.zeros(len(values), pl.Int8, eager=True).repeat_by(lengths), elements
-        )
-    if kinds == {dict} and (fields := members(values, cells)):
-        names = normalised_names(list(fields))
-        series = [to_series(field, cells, depth + 1) for field in fields.values()]
-        present = pl.Series([None if value is None else True for value in values])
-        return with_fields(present, [each.alias(n) for each, n in zip(series, names, strict=True)])
-    texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
-    return pl.Series(texts, dtype=pl.String)
+def _of_one_kind(values: list[Any], model: str) -> list[Any]:
+    """XML writes a list of one as its element, and an element with no attributes as its text."""
+    kinds = set(map(type, values))
+    if list in kinds or types.element_type(model):
+        return [v if v is None or isinstance(v, list) else [v] for v in values]
+    if str in kinds and (dict in kinds or types.struct_fields(model)):
+        return [{TEXT_FIELD: v} if isinstance(v, str) else v for v in values]
+    return values
 
 
 def _numbers(values: list[Any], kinds: set[type]) -> pl.Series | None:
@@ -118,7 +159,7 @@ def _numbers(values: list[Any], kinds: set[type]) -> pl.Series | None:
 def parse(texts: pl.Series, kind: str) -> pl.Series:
     """JSON texts as a nested type; NULL for those that do not fit it."""
     try:
-        return convert(to_series([DECODER.decode(text) for text in texts], CellCount()), kind)
+        return convert(ColumnBuilder().series([DECODER.decode(t) for t in texts], kind), kind)
     except (ValueError, RecursionError, DataError):
         if len(texts) == 1:
             return pl.Series(dtype=to_polars(kind)).clear(1)

@@ -14,7 +14,7 @@ from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
 from lake_assets.reading.inference.redaction import redacted_text
 from lake_assets.reading.inputs import Expectation
 from lake_assets.reading.settings import ReadSettings
-from lake_assets.schema import types
+from lake_assets.schema import field_paths, types
 from lake_assets.schema.columns import Column
 
 _DATETIMES = ("date", "timestamp")
@@ -86,6 +86,8 @@ def choose_types(
         if context.skips(name):
             choices[name] = TypeChoice(Column(name, "string"), Cast("string"), final=True)
             continue
+        if agreed and expectation.masked and types.is_nested(stats.stated_type):
+            agreed = _with_masked_parts(name, agreed, stats.stated_type, expectation)
         # Sizes are rounded up, so that similar files share one cached decision.
         size = _size_class(stats.largest)
         try:
@@ -111,6 +113,13 @@ def choose_types(
                 question = f"{_WHICH_MARK} (other values have decimal commas)"
                 raise Unreadable(_ask(name, profile[name], question, expectation))
     return choices
+
+
+def _with_masked_parts(name: str, agreed: str, found: str, expectation: Expectation) -> str:
+    """Returns the agreed type with the masked nested values as found, since it has them as text."""
+    parts = {path: field_paths.type_at({name: found}, path) or "" for path in expectation.masked}
+    nested = {path: types.fill_voids(k, None) for path, k in parts.items() if types.is_nested(k)}
+    return field_paths.with_types({name: agreed}, nested)[name]
 
 
 def _ask(name: str, stats: ColumnStats, question: str, expectation: Expectation) -> str:

@@ -1,32 +1,45 @@
-"""Typed columns from Parquet and workbooks, brought to the types that a lake has."""
+"""Typed columns from Parquet, Avro and workbooks, brought to the types that a lake has."""
 
 import polars as pl
 
 from lake_assets.reading import limits
 from lake_assets.reading.column_names import normalised_names
-from lake_assets.reading.inference.convert import convert, elements_of, with_elements, with_fields
+from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.date_parsing import to_utc
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import TIMESTAMP, from_polars
+from lake_assets.schema.nested_values import (
+    elements_of,
+    entries_of,
+    maps_of,
+    with_elements,
+    with_fields,
+)
 
 
-def to_lake_types(series: pl.Series, zone: str, depth: int = 1) -> pl.Series:
-    """Returns the series in a lake's type, or as text if none holds it exactly (nanoseconds)."""
+def to_lake_types(series: pl.Series, zone: str, depth: int = 1, maps: bool = True) -> pl.Series:
+    """Returns the series in a lake's type, or as text if none holds it exactly (nanoseconds).
+
+    Without `maps`, a map becomes a list of its keys and values.
+    """
     limits.check_nesting(depth)
     dtype = series.dtype
+    if isinstance(dtype, pl.BaseExtension):
+        return to_lake_types(series.ext.storage(), zone, depth, maps)
     if isinstance(dtype, pl.Array):
-        return to_lake_types(series.arr.to_list(), zone, depth)
+        return to_lake_types(series.arr.to_list(), zone, depth, maps)
     if isinstance(dtype, pl.Map):
-        return to_lake_types(series.map.entries(), zone, depth)
+        as_map = _map(series, zone, depth) if maps else None
+        return to_lake_types(series.map.entries(), zone, depth, maps) if as_map is None else as_map
     if isinstance(dtype, pl.List):
-        elements = to_lake_types(elements_of(series), zone, depth + 1)
+        elements = to_lake_types(elements_of(series), zone, depth + 1, maps)
         is_same = elements.dtype == dtype.inner
         return series if is_same else with_elements(series, elements).alias(series.name)
     if isinstance(dtype, pl.Struct):
         keys = [field.name for field in dtype.fields]
         names = normalised_names(keys)
         fields = [
-            to_lake_types(field.alias(name), zone, depth + 1)
+            to_lake_types(field.alias(name), zone, depth + 1, maps)
             for field, name in zip(series.struct.unnest(), names, strict=True)
         ]
         return with_fields(series, fields).alias(series.name)
@@ -35,6 +48,13 @@ def to_lake_types(series: pl.Series, zone: str, depth: int = 1) -> pl.Series:
     if dtype == pl.Float16:
         return series.cast(pl.Float32)
     return convert(series, from_polars(dtype, types.VOID))
+
+
+def _map(series: pl.Series, zone: str, depth: int) -> pl.Series | None:
+    """Returns the maps with text keys; None if one repeats a key, which only a list can keep."""
+    keys, values = (to_lake_types(part, zone, depth + 1) for part in entries_of(series))
+    maps = maps_of(series.map.len(), convert(keys, "string"), values)
+    return maps.alias(series.name) if maps.map.len().sum() == len(keys) else None
 
 
 def _timestamps(series: pl.Series, dtype: pl.Datetime, zone: str) -> pl.Series:

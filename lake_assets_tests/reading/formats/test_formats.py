@@ -174,7 +174,7 @@ def test_parquet_keeps_its_types(either_path):
     assert list(result.types.values()) == [
         *("smallint", "string", "decimal(5,2)", "timestamp", "string"),
         *("array<struct<seen_at:timestamp>>", "string", "string"),
-        *("array<struct<key:string,value:bigint>>", "string"),
+        *("map<string,bigint>", "string"),
     ]
     assert result.rows == [
         (

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from lake_assets.reading import limits
+from lake_assets.reading.inference import object_keys
 
 _MOST_KEYS = 300
 _SPACE = r"[ \t]*"
@@ -65,7 +66,7 @@ def _value(values: list[Any], depth: int) -> tuple[str, pl.DataType]:
     limits.check_nesting(depth)
     present = [value for value in values if value is not None]
     kinds = frozenset(map(type, present))
-    if kinds == {dict}:
+    if kinds == {dict} and not object_keys.are_data(present):
         pattern, fields = _object(present, depth + 1)
         return pattern, pl.Struct(fields)
     if kinds == {list}:
@@ -86,7 +87,7 @@ def _object(objects: list[dict[str, Any]], depth: int) -> tuple[str, dict[str, p
                 order.insert(order.index(layout[position - 1]) + 1 if position else 0, key)
         if len(order) > _MOST_KEYS:
             raise _Irregular
-    if not order:
+    if not order or object_keys.usual_spellings(order, layouts):
         raise _Irregular
     shapes = {key: _value([each.get(key) for each in objects], depth) for key in order}
     members = ""

@@ -11,11 +11,11 @@ import polars as pl
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
-from lake_assets.reading.chunk import Chunk, with_lines
+from lake_assets.reading.chunk import Chunk
 from lake_assets.reading.column_names import ColumnNamer
 from lake_assets.reading.file_format import OpenFile, Section
 from lake_assets.reading.formats._parquet.batch_size import rows_per_batch
-from lake_assets.reading.inference.typed_columns import to_lake_types
+from lake_assets.reading.formats._records.chunks import typed_chunk
 from lake_assets.reading.outputs import Layout
 
 
@@ -46,9 +46,7 @@ class _Watched(io.RawIOBase):
 def read(file: OpenFile, groups: range | None = None, line: int = 1) -> Iterator[Chunk]:
     """Yields the rows of some row groups, or of all. A row's line is its number in the file."""
     for frame in _frames(file.stream, file.namer, groups):
-        frame = pl.DataFrame([to_lake_types(series, file.settings.timezone) for series in frame])
-        strings = frozenset(name for name, dtype in frame.schema.items() if dtype == pl.String)
-        yield Chunk(with_lines(frame, line), Layout("parquet", typed=True), strings)
+        yield typed_chunk(frame, line, "parquet", file)
         line += frame.height
 
 
@@ -67,7 +65,8 @@ def split(file: OpenFile, size: int) -> Iterator[Section]:
 
 def written_names(path: Path, layout: Layout) -> list[str]:
     """Returns the column names as the file spells them."""
-    return pl.scan_parquet(path, glob=False).collect_schema().names()
+    with path.open("rb") as stream, _opened(stream) as file:
+        return list(file.schema_arrow.names)
 
 
 def _read_section(groups: range, file: OpenFile, section: Section) -> Iterator[Chunk]:

@@ -1,0 +1,1 @@
+"""What formats of nested records share: the path to the rows, and their columns."""

@@ -1,0 +1,96 @@
+"""Turns the records of JSON, XML, Parquet and Avro into chunks."""
+
+from typing import Any
+
+import polars as pl
+
+from lake_assets.reading.chunk import Chunk, with_lines
+from lake_assets.reading.file_format import OpenFile
+from lake_assets.reading.inference import json_values
+from lake_assets.reading.inference.typed_columns import to_lake_types
+from lake_assets.reading.outputs import Layout
+from lake_assets.schema import types
+from lake_assets.schema.dtypes import from_polars
+from lake_assets.schema.names import LINE, PROBLEM
+
+Record = tuple[int, Any]
+"""A line number, and the value that starts there or the error that it gave."""
+
+
+def problem_of(value: object) -> str | None:
+    """Returns why a record makes a bad row, if it does."""
+    if isinstance(value, dict):
+        return None
+    if isinstance(value, json_values.RepeatedKey):
+        return "an object has the same key twice"
+    return "it is not valid JSON" if isinstance(value, Exception) else "it is not a JSON object"
+
+
+def typed_chunk(frame: pl.DataFrame, line: int, format: str, file: OpenFile) -> Chunk:
+    """Returns the rows of a format that states its types.
+
+    A column that the feed has in a type without maps goes on getting them as lists.
+    """
+    known, columns = {**file.expectation.agreed, **file.expectation.declared}, []
+    for series in frame:
+        maps = series.name not in known or types.has_map(known[series.name])
+        columns.append(to_lake_types(series, file.settings.timezone, maps=maps))
+    strings = frozenset(series.name for series in columns if series.dtype == pl.String)
+    return Chunk(with_lines(pl.DataFrame(columns), line), Layout(format, typed=True), strings)
+
+
+class ChunkMaker:
+    """Makes the chunks of one JSON or XML file, in which a column keeps the shape it first had."""
+
+    def __init__(self, file: OpenFile, format: str) -> None:
+        self._namer, self._settings = file.namer, file.settings
+        self._layout = Layout(format, omits_nulls=True)
+        self._is_xml = format == "xml"
+        unchanged = [] if self._settings.unchanged is None else [self._settings.unchanged]
+        # These stand for no value, and so do not make the numbers around them text.
+        self._markers = [*self._settings.null_values, *unchanged]
+        known = {**file.expectation.agreed, **file.expectation.declared}
+        nested = {name: kind for name, kind in known.items() if types.is_nested(kind)}
+        self.models: dict[str, str] = file.cache.setdefault(("models", file.source.id), nested)
+        """The types of the nested columns so far, shared by the parts of a delivery."""
+
+    @property
+    def has_maps(self) -> bool:
+        return any(map(types.has_map, self.models.values()))
+
+    def chunk(self, records: list[Record]) -> Chunk:
+        builder, namer = json_values.ColumnBuilder(self._is_xml), self._namer
+        objects = [value if isinstance(value, dict) else None for _, value in records]
+        by_key = builder.members(objects, namer.known, namer.name)
+        columns, strings = [], set()
+        for name, values in zip(namer.names(list(by_key)), by_key.values(), strict=True):
+            columns.append(builder.series(values, self.models.get(name, "")).alias(name))
+            if columns[-1].dtype == pl.String and self._has_strings(values):
+                strings.add(name)
+        self._remember(columns)
+        lines = pl.Series(LINE, [line for line, _ in records], pl.Int64)
+        problems = pl.Series(PROBLEM, [problem_of(value) for _, value in records], pl.String)
+        return Chunk(pl.DataFrame([*columns, lines, problems]), self._layout, frozenset(strings))
+
+    def from_frame(self, frame: pl.DataFrame, line: int) -> Chunk:
+        """Returns the chunk for JSON Lines that Polars has parsed."""
+        columns = [
+            to_lake_types(series.alias(name), self._settings.timezone)
+            for series, name in zip(frame, self._namer.names(frame.columns), strict=True)
+        ]
+        self._remember(columns)
+        texts = (series for series in columns if series.dtype == pl.String)
+        strings = frozenset(each.name for each in texts if not each.is_in(self._markers).all())
+        return Chunk(with_lines(pl.DataFrame(columns), line), self._layout, strings)
+
+    def _has_strings(self, values: list[Any]) -> bool:
+        """Whether the format calls some value text. In XML, as in CSV, numbers are text too."""
+        if self._is_xml:
+            return False
+        markers = self._markers
+        return not markers or any(isinstance(v, str) and v not in markers for v in values)
+
+    def _remember(self, columns: list[pl.Series]) -> None:
+        for series in (series for series in columns if series.dtype.is_nested()):
+            kind = from_polars(series.dtype, types.VOID)
+            self.models[series.name] = types.widen(self.models.get(series.name, kind), kind)

@@ -1,0 +1,71 @@
+"""XML files, a batch of records at a time."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from lake_assets.errors import Unreadable
+from lake_assets.reading import limits
+from lake_assets.reading.chunk import Chunk, draining
+from lake_assets.reading.file_format import OpenFile
+from lake_assets.reading.formats._records.advice import KeyPath, ask_for_records, lists_of_records
+from lake_assets.reading.formats._records.chunks import ChunkMaker, Record
+from lake_assets.reading.formats._xml.elements import ElementParser
+from lake_assets.reading.formats.xml import UTF16_MARKS
+from lake_assets.reading.text import encoding
+
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]{1,40})["']""")
+_FEED_BYTES = 65536
+
+
+def read(file: OpenFile) -> Iterator[Chunk]:
+    """Yields the records at `source.records`. Without that, raises Unreadable and names it."""
+    settings, head = file.settings, [next(file.pieces, b"")]
+    if not head[0].strip():
+        return
+    name = _stated_encoding(head[0]) if encoding.is_utf8(settings.encoding) else "utf-8"
+    pieces = encoding.as_utf8(draining(head, file.pieces), name)
+    if settings.records is None:
+        raise _ask_for_records(next(pieces))
+    parser, maker = ElementParser(settings.records, settings.carry), ChunkMaker(file, "xml")
+    found: list[Record] = []
+    taken = 0
+    for piece in pieces:
+        for start in range(0, len(piece), _FEED_BYTES):
+            found += parser.feed(piece[start : start + _FEED_BYTES])
+            taken += _FEED_BYTES
+            if found and (taken >= limits.PIECE_BYTES or len(found) >= limits.JSON_RECORDS):
+                yield maker.chunk(found)
+                found, taken = [], 0
+    if found := found + parser.finish():
+        yield maker.chunk(found)
+
+
+def _stated_encoding(head: bytes) -> str:
+    if head.startswith(UTF16_MARKS):
+        return "utf-16"
+    name = match[1].decode().lower() if (match := _DECLARED.match(head)) else "utf-8"
+    try:
+        # Some writers declare UTF-16 and send UTF-8, in which alone the declaration can be read.
+        return name if "<".encode(name) == b"<" else "utf-8"
+    except (LookupError, UnicodeError):
+        raise Unreadable(
+            "it declares an unknown encoding; set source.encoding to the sender's, such as cp1252"
+        ) from None
+
+
+def _ask_for_records(head: bytes) -> Unreadable:
+    parser = ElementParser(".", ())
+    [(_, root)] = parser.feed(head[: limits.SAMPLE_BYTES]) or parser.close_elements()
+    document = {parser.root: root}
+    paths = list(lists_of_records(document)) or [_only_record(document)]
+    return ask_for_records("it is XML", document, paths)
+
+
+def _only_record(element: dict[str, Any]) -> KeyPath:
+    """Returns the path past the elements that only wrap another."""
+    inner = [key for key, value in element.items() if not isinstance(value, str | None)]
+    if len(element) != 1 or not inner:
+        return ()
+    child = element[inner[0]]
+    return (inner[0], *(_only_record(child) if isinstance(child, dict) else ()))
