@@ -80,7 +80,7 @@ def block(sizes, **makers):
 
 def why(cells):
     found = suspect_cells(pl.DataFrame({"v": cells, "_delivery": [1] * len(cells)}), ["v", "gone"])
-    return found.get(1, {}).get("v")
+    return next(iter(found.get(1, {}).values()), None)
 
 
 def test_names():
@@ -107,7 +107,8 @@ def test_ordinary_columns_never_trip(rows, files):
 @pytest.mark.parametrize(("kind", "make"), PERSONAL)
 def test_personal_columns_trip_in_every_delivery(kind, make):
     found = suspect_cells(block([4, 10, 1000] * 5, v=make), ["v"])
-    assert found == {i: {"v": f"most cells look like {kind}"} for i in range(15)}
+    path = "v.to" if isinstance(block([1], v=make)["v"].explode()[0], dict) else "v"
+    assert found == {i: {path: f"most cells look like {kind}"} for i in range(15)}
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_parquet_keeps_its_types(either_path):
             [{"seen_at": utc}],
             "x",
             "01:02:00",
-            [{"key": "k", "value": 1}],
+            {"k": 1},
             None,
         )
     ]

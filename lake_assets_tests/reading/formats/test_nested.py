@@ -75,13 +75,14 @@ def test_each_line_of_json_lines_may_hold_records():
         ('{"request_id":5,"results":[{"a":1},{"a":2}]}', "results", 2),
         ('{"data":[{"a":1}]}\n{"data":[{"a":2}]}\n', "data", 2),
         ('{\n"n":1,"body":{"Line Items":[{"a":1}]}}', "body.line_items", 1),
+        ('{"data":[\n{"a":1}\n]}', "data", 1),
         ('{"data":[],"next":null}', "data", 0),
         (json.dumps({"n": 1, "rows": [{"a": "x" * 999}] * 1100}), "rows", 1100),
         (XML, "export.orders.order", 2),
         ("<rows><row><a>1</a></row></rows>", "rows.row", 1),
         ("<rows>" + f'<row a="{"x" * 999}"/>' * 1100 + "</rows>", "rows.row", 1100),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_wrapped_rows_are_held_with_the_path_that_reads_them(text, path, rows):
     assert read(text, "a.txt").reading.advice == {"records": path}

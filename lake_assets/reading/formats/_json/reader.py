@@ -1,5 +1,6 @@
 """JSON Lines, JSON arrays, and objects that simply follow one another."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,8 @@ from lake_assets.reading.text import boundaries
 from lake_assets.reading.text.encoding import as_text, count_lines, decoded
 
 _TEMPLATE_SAMPLE_BYTES = 65536
+# A document that wraps records may have one on its second line, and still not be JSON Lines.
+_FIRST_OF_SEVERAL = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
 
 def read(file: OpenFile) -> Iterator[Chunk]:
@@ -26,7 +29,8 @@ def read(file: OpenFile) -> Iterator[Chunk]:
     settings, head = file.settings, [next(file.pieces, b"")]
     steps = steps_of(settings.records)
     path = RecordPath(steps, settings.carry) if steps else None
-    by_line, pieces = _is_lines(head[0]), draining(head, file.pieces)
+    by_line = _is_lines(head[0]) and (not path or _FIRST_OF_SEVERAL.match(head[0]))
+    pieces = draining(head, file.pieces)
     with _refusals():
         if settings.records is None:
             refuse_wrapped(head[0], file)

@@ -39,7 +39,7 @@ def ask_for_records(cause: str, document: dict[str, Any], paths: Sequence[KeyPat
 
 def _record_around(document: dict[str, Any], path: KeyPath) -> KeyPath | None:
     """Returns the path of an object around the list that has an id, and so may be the row."""
-    if normalise(path[-1]) in _USUAL_NAMES:
+    if not path or normalise(path[-1]) in _USUAL_NAMES:
         return None
     for depth, step in enumerate(path):
         if any(_IDENTIFIER.fullmatch(normalise(key)) for key in document):

@@ -58,14 +58,15 @@ def _ask_for_records(head: bytes) -> Unreadable:
     parser = ElementParser(".", ())
     [(_, root)] = parser.feed(head[: limits.SAMPLE_BYTES]) or parser.close_elements()
     document = {parser.root: root}
-    paths = list(lists_of_records(document)) or [_only_record(document)]
+    paths = list(lists_of_records(document)) or _lone_records(document)
     return ask_for_records("it is XML", document, paths)
 
 
-def _only_record(element: dict[str, Any]) -> KeyPath:
-    """Returns the path past the elements that only wrap another."""
+def _lone_records(element: dict[str, Any]) -> list[KeyPath]:
+    """Returns what may be the row where nothing repeats, past elements that only wrap another."""
     inner = [key for key, value in element.items() if not isinstance(value, str | None)]
     if len(element) != 1 or not inner:
-        return ()
+        return [(), *((key,) for key in inner)]
     child = element[inner[0]]
-    return (inner[0], *(_only_record(child) if isinstance(child, dict) else ()))
+    below = _lone_records(child) if isinstance(child, dict) else [()]
+    return [(inner[0], *path) for path in below]
