@@ -102,6 +102,12 @@ def test_where_either_may_be_the_row_both_are_offered(text):
     assert [len(read(text, "a.txt", records=path).rows) for path in paths] == [2, 1]
 
 
+def test_rows_written_as_lists_are_held():
+    text = '{"columns":["a"],"data":[[1],[2]]}'
+    [(_, path)] = settings_in(refusal(text, "a.json"))
+    assert read(text, "a.json", records=path).rows == [(["a"], [[1], [2]])]
+
+
 def test_a_feed_that_has_the_list_as_a_column_goes_on_loading_it():
     agreed = {"data": "array<struct<a:bigint>>"}
     assert read('{"data":[{"a":1}]}', "a.json", agreed=agreed).rows == [([{"a": 1}],)]

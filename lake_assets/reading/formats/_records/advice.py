@@ -14,13 +14,18 @@ _IDENTIFIER = re.compile(r"(?:.*_)?(?:id|no|number)")
 _MOST_CHOICES = 5
 
 
+def is_usual_wrapper(key: str) -> bool:
+    """Whether APIs commonly put their rows under this key."""
+    return normalise(key) in _USUAL_NAMES
+
+
 def lists_of_records(document: dict[str, Any]) -> Iterator[KeyPath]:
     """Yields the paths to the outermost lists of objects."""
     for key, value in document.items():
         if isinstance(value, dict):
             yield from ((key, *path) for path in lists_of_records(value))
         elif isinstance(value, list):
-            is_usual = normalise(key) in _USUAL_NAMES or len(document) == 1
+            is_usual = is_usual_wrapper(key) or len(document) == 1
             if any(isinstance(item, dict) for item in value) or (is_usual and not value):
                 yield (key,)
 
@@ -39,7 +44,7 @@ def ask_for_records(cause: str, document: dict[str, Any], paths: Sequence[KeyPat
 
 def _record_around(document: dict[str, Any], path: KeyPath) -> KeyPath | None:
     """Returns the path of an object around the list that has an id, and so may be the row."""
-    if not path or normalise(path[-1]) in _USUAL_NAMES:
+    if not path or (is_usual_wrapper(path[-1]) and "id" not in document):
         return None
     for depth, step in enumerate(path):
         if any(_IDENTIFIER.fullmatch(normalise(key)) for key in document):
