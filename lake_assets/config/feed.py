@@ -142,7 +142,7 @@ def _whole_policy(value: object) -> object:
     return dict.fromkeys(DriftPolicy.model_fields, value) if isinstance(value, str) else value
 
 
-def _with_flat_names(masks: dict[str, Mask]) -> dict[str, Mask]:
+def with_flat_names(masks: dict[str, Mask]) -> dict[str, Mask]:
     """A CSV header `customer.email` names the column `customer_email`, so the mask covers both."""
     flat = {normalise(path): mask for path, mask in masks.items() if "." in path}
     return masks | {name: mask for name, mask in flat.items() if name not in masks}
@@ -173,7 +173,7 @@ class FeedSettings(Settings):
     """Also keep every version of a row (SCD type 2) in `<feed>_history`."""
     partition_by: ColumnNames = ()
     """Partition columns of the Delta table."""
-    mask: Annotated[dict[FieldPath, Mask], AfterValidator(_with_flat_names)] = {}
+    mask: Annotated[dict[FieldPath, Mask], AfterValidator(with_flat_names)] = {}
     """How personal data is masked, by column or by a field inside one: `customer.email`."""
     rules: str | None = None
     """DQDL, inline or as the path of a `.dqdl` file."""

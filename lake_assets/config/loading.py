@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from dotenv import dotenv_values
 
-from lake_assets.config.feed import FeedSettings
+from lake_assets.config.feed import FeedSettings, with_flat_names
 from lake_assets.config.project import EngineSettings, ProjectSettings
 from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError, did_you_mean
-from lake_assets.schema.field_paths import is_within
+from lake_assets.schema.field_paths import column_of, is_within
 from lake_assets.schema.names import normalise
 
 if TYPE_CHECKING:
@@ -213,9 +213,15 @@ def _follow_aliases(settings: FeedSettings) -> FeedSettings:
     own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     if not own:
         return settings
+    moved = {normalise(path) for path in settings.mask if "." in path and column_of(path) in own}
+    masks = {
+        own.get(normalise(path)) or _own_path(path, own): mask
+        for path, mask in settings.mask.items()
+        if path not in moved
+    }
     return settings.model_copy(
         update={
-            "mask": {_own_path(path, own): mask for path, mask in settings.mask.items()},
+            "mask": with_flat_names(masks),
             "key": tuple(own.get(name, name) for name in settings.key),
             "partition_by": tuple(own.get(name, name) for name in settings.partition_by),
             "order_by": settings.order_by and own.get(settings.order_by, settings.order_by),

@@ -122,6 +122,20 @@ def test_masking_a_loaded_field_needs_a_rebuild_which_erases_it(box):
     assert "mask.o.name was redact, is keep" in box.lake("run", code=2).output
 
 
+@pytest.mark.parametrize(
+    ("columns", "row"),
+    [
+        ("c: {from: client}", {"client": {"name": "Byron"}}),
+        ("c: {from: client.name}", {"client.name": "Byron"}),
+    ],
+)
+def test_a_mask_follows_a_columns_other_name(box, columns, row):
+    box.feed("f", f"columns: {{{columns}}}\nmask: {{client.name: redact}}")
+    send(box, "a", row)
+    assert "**********" in str(box.rows("f", "c"))
+    assert not box.files_holding("Byron")
+
+
 def test_a_mask_with_a_dot_covers_a_header_with_one(box):
     box.feed("f", "mask: {customer.email: domain}")
     for name in "ab":

@@ -111,6 +111,8 @@ class BlockProcessor:
             self.sql = RowSql(expressions, self.columns | self.absent, aliases, self.spec.now)
         except DataError as error:
             self.error = f"`derive` or `where` cannot be computed: {error}"
+            if self._as_text:
+                self.error += ". A field that it reads inside a masked value may be missing"
             # It may read inside a masked value. This second error could name that one's fields.
             with suppress(DataError):
                 self.sql = RowSql(

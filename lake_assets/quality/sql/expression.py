@@ -36,6 +36,8 @@ class RowExpression:
             raise Unmeasurable(ONE_ROW_AT_A_TIME)
         self._nothing = answer
         self.type = from_polars(answer.dtype)
+        if isinstance(answer.dtype, pl.Map) and answer.dtype.key != pl.String:
+            raise Unmeasurable("the keys of a map must be text")
         if wanted and self.type != wanted:
             raise Unmeasurable(f"`{text}` gives {self.type}, not {wanted}")
 

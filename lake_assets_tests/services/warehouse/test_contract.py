@@ -110,11 +110,12 @@ def test_values_come_back_as_they_went_in(warehouse, step):
     }
     columns = {f"c{i}": kind for i, kind in enumerate(values)}
     nested = {"tags": "array<string>", "place": "struct<order:int,zip:array<string>>"}
-    row = (*values.values(), ["x"], {"order": 1, "zip": ["007"]})
+    nested["by_sku"] = "map<string,bigint>"
+    row = (*values.values(), ["x"], {"order": 1, "zip": ["007"]}, {"A-1": 2})
     warehouse.load(step(0, [row], columns=columns | nested))
-    [(*scalars, tags, place)] = warehouse.query("select * from orders")[1]
+    [(*scalars, tags, place, by_sku)] = warehouse.query("select * from orders")[1]
     assert scalars == list(values.values())
-    assert "x" in tags and "007" in str(place)
+    assert "x" in tags and "007" in str(place) and "A-1" in str(by_sku)
 
 
 @pytest.mark.parametrize(
