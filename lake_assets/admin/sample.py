@@ -15,7 +15,7 @@ from lake_assets.privacy.scrub import scrub
 from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.outputs import Layout, Reading
 from lake_assets.reading.scan import scan
-from lake_assets.schema import types
+from lake_assets.schema import field_paths, types
 from lake_assets.schema.columns import Column
 from lake_assets.schema.names import PROBLEM, normalise
 
@@ -64,7 +64,7 @@ def read_sample(path: Path, source: Mapping[str, Any], columns: Mapping[str, Any
         good_rows=rows.filter(pl.col(PROBLEM).is_null()),
         rows=reading.rows,
         layout=reading.layout,
-        personal={column: personal[column] for column in found if column in personal},
+        personal={p: personal[p] for p, _ in field_paths.leaves(found) if p in personal},
         source=_spellings(delivery, expectation, found, rows) | dict(source),
         stated=stated,
     )

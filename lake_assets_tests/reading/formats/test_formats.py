@@ -174,7 +174,7 @@ def test_parquet_keeps_its_types(either_path):
     assert list(result.types.values()) == [
         *("smallint", "string", "decimal(5,2)", "timestamp", "string"),
         *("array<struct<seen_at:timestamp>>", "string", "string"),
-        *("array<struct<key:string,value:bigint>>", "string"),
+        *("map<string,bigint>", "string"),
     ]
     assert result.rows == [
         (
@@ -186,7 +186,7 @@ def test_parquet_keeps_its_types(either_path):
             [{"seen_at": utc}],
             "x",
             "01:02:00",
-            [{"key": "k", "value": 1}],
+            {"k": 1},
             None,
         )
     ]
