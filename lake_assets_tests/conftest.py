@@ -33,6 +33,15 @@ def aws():
         yield environment
 
 
+@pytest.fixture(scope="session")
+def gpg():
+    """The real `gpg`, with a few keys."""
+    from lake_assets_tests.gnupg import gnupg
+
+    with gnupg() as made:
+        yield made
+
+
 @pytest.fixture
 def unique_name():
     """Valid for a bucket, table, database, topic or queue, and not used by any other test."""

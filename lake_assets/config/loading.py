@@ -147,6 +147,11 @@ class Project:
             )
         settings = _follow_aliases(file.validate(FeedSettings))
         source = settings.source
+        if source.decrypt:
+            try:
+                source.decrypt.read_keys(self.root)
+            except ConfigError as error:
+                raise ConfigError(file.message_at(str(error), "source", "decrypt")) from None
         rules_text, ruleset = self._rules(settings, file)
         feed = Feed(
             name=name,

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, field_validator
 
 from lake_assets.config.base import ColumnNames, Settings, Texts
+from lake_assets.config.decrypt import Decrypt
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.settings import ReadSettings, date_format_parts
 
@@ -45,6 +46,7 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     null_values: Texts = ()
     carry: Texts = ()
     trailer: Trailer | None = None
+    decrypt: Decrypt | None = None
 
     @field_validator("skip_rows")
     @classmethod

@@ -1,22 +1,29 @@
 """Tells a file's container and format, from its first bytes, its name and `source.format`."""
 
 import re
-from collections.abc import Collection
 
 from lake_assets.errors import Unreadable
-from lake_assets.reading.containers import CONTAINERS, Container
+from lake_assets.reading.containers import CONTAINERS, Archive, Wrapper
 from lake_assets.reading.file_format import FileFormat
 from lake_assets.reading.formats import FORMATS
 
 _DEFAULT = "csv"
 _HEAD_BYTES = 4096
+_CONTAINER_SUFFIXES = tuple(suffix for each in CONTAINERS for suffix in each.suffixes)
 # A NUL further down may be padding in a text field.
 _BINARY = re.compile(rb"\A[^\r\n]*\0|\0[\x01-\x08]|[\x01-\x08]\0")
 
 
-def container_of(head: bytes, name: str, opened: Collection[Container] = ()) -> Container | None:
-    """Returns the container that starts with `head`, other than those already `opened`."""
-    return next((c for c in CONTAINERS if c.recognise(head, name) and c not in opened), None)
+def container_of(head: bytes) -> Archive | Wrapper | None:
+    """Returns the container that starts with `head`."""
+    return next((container for container in CONTAINERS if container.recognise(head)), None)
+
+
+def unwrapped_name(name: str) -> str:
+    """Returns a name without the endings of containers: `a.csv` for `a.csv.gz.pgp`."""
+    while name.lower().endswith(_CONTAINER_SUFFIXES):
+        name = name.rpartition(".")[0]
+    return name
 
 
 def binary_format(head: bytes, name: str, stated: str | None) -> FileFormat | None:
@@ -43,9 +50,7 @@ def text_format(head: bytes, name: str, stated: str | None) -> FileFormat:
 
 
 def _best_match(head: bytes, name: str, binary: bool) -> FileFormat | None:
-    name = name.lower()
-    for container in CONTAINERS:
-        name = name.removesuffix(container.suffix)
+    name = unwrapped_name(name).lower()
     formats = [each for each in FORMATS.values() if each.binary == binary]
     if recognised := [each for each in formats if each.recognise(head)]:
         return min(recognised, key=lambda each: (each.fallback, not name.endswith(each.suffixes)))

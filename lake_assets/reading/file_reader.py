@@ -5,17 +5,19 @@ import io
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import detection, limits
 from lake_assets.reading.chunk import Chunk, UnparsedLines, draining
 from lake_assets.reading.column_names import ColumnNamer
-from lake_assets.reading.containers import Container, UnpackedStream
+from lake_assets.reading.containers import in_memory
 from lake_assets.reading.file_format import OpenFile, Section, TextSection
 from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.settings import ReadSettings
 from lake_assets.reading.text import encoding
+from lake_assets.reading.unpacking import Unpacker
 
 
 class FileReader:
@@ -28,7 +30,6 @@ class FileReader:
 
     def read(self, raw: RawFile, source: Input) -> Generator[Chunk | UnparsedLines]:
         """Yields the rows of a file or a section; nothing if it is empty or blank."""
-        settings = source.settings
         with raw.open() as stream:
             file = self._open_file(raw, source, stream)
             if isinstance(raw, Section):
@@ -36,32 +37,34 @@ class FileReader:
                     file.pieces = _section_pieces(stream, raw)
                 yield from raw.read(file, raw)
                 return
-            head, containers = _unwrap(file)
-            if format := detection.binary_format(head, raw.name, settings.format):
-                if not all(container.allows_binary for container in containers):
-                    raise Unreadable(
-                        f"a {format.names[0]} file is compressed already; "
-                        "send it without gzip or zstd"
-                    )
-                if len(head) == raw.size and not containers:
-                    file.stream = io.BytesIO(head)
-                file.stream.seek(0)
-            else:
-                head = _decode(file, head)
-                format = detection.text_format(head, raw.name, settings.format)
+            head = next(file.pieces, b"")
+            if _is_packed(head, source.settings):
+                del head
+                yield from self._read_packed(file)
+                return
+            chunks = _read_plain(file, head)
             del head
-            if settings.trailer and not format.allows_trailer:
-                raise Unreadable(
-                    "source.trailer is set, but only delimited files and workbooks have one"
-                )
-            yield from format.read(file)
+            yield from chunks
+
+    def _read_packed(self, packed: OpenFile) -> Iterator[Chunk | UnparsedLines]:
+        with Unpacker(packed.raw, packed.stream, packed.settings) as unpacker:
+            for content in unpacker.data_files():
+                stream, size = content.stream, packed.raw.size
+                if detection.binary_format(content.head, content.name, packed.settings.format):
+                    stream = in_memory(stream)
+                    size = stream.seek(0, io.SEEK_END)
+                stream.seek(0)
+                pieces = iter(partial(stream.read, limits.PIECE_BYTES), b"")
+                raw = replace(packed.raw, name=content.name, size=size)
+                file = replace(packed, raw=raw, stream=stream, pieces=pieces)
+                yield from _read_plain(file, next(pieces, b""))
 
     def split(self, raw: RawFile, source: Input, size: int) -> Sequence[Section]:
         """Returns the file's sections; none if it must be read whole, as a faulty one must."""
         settings = source.settings
         with raw.open() as stream:
             head = stream.read(limits.PIECE_BYTES + limits.SAMPLE_BYTES)
-            if detection.container_of(head, raw.name):
+            if _is_packed(head, settings):
                 return ()
             text = head.removeprefix(codecs.BOM_UTF8)
             file = replace(self._open_file(raw, source, stream), pieces=iter([text]))
@@ -88,18 +91,24 @@ class FileReader:
         )
 
 
-def _unwrap(file: OpenFile) -> tuple[bytes, list[Container]]:
-    """Points `file` at the content of its containers. Returns the first piece of that, and them."""
-    containers: list[Container] = []
-    while True:
-        head = next(file.pieces, b"")
-        if not (container := detection.container_of(head, file.raw.name, containers)):
-            return head, containers
-        containers.append(container)
+def _is_packed(head: bytes, settings: ReadSettings) -> bool:
+    """Whether a file is in a container, or must be in one that proves who sent it."""
+    return bool(detection.container_of(head) or (settings.decrypt and settings.decrypt.signed_by))
+
+
+def _read_plain(file: OpenFile, head: bytes) -> Iterator[Chunk | UnparsedLines]:
+    """Returns the rows of a file that is in no container, and whose first piece is `head`."""
+    settings, name = file.settings, file.raw.name
+    if format := detection.binary_format(head, name, settings.format):
+        if len(head) == file.raw.size:
+            file.stream = io.BytesIO(head)
         file.stream.seek(0)
-        content = UnpackedStream(container.open(file.stream, file.settings), file.raw.size)
-        file.stream = cast(BinaryIO, content)
-        file.pieces = iter(partial(content.read, limits.PIECE_BYTES), b"")
+    else:
+        head = _decode(file, head)
+        format = detection.text_format(head, name, settings.format)
+    if settings.trailer and not format.allows_trailer:
+        raise Unreadable("source.trailer is set, but only delimited files and workbooks have one")
+    return format.read(file)
 
 
 def _decode(file: OpenFile, first: bytes) -> bytes:

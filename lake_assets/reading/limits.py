@@ -33,6 +33,10 @@ MAX_SHEET_RUN_CELLS = 10_000_000
 MAX_WORKBOOK_TEXT_BYTES = 768 * MEGABYTE
 MAX_PACKING_RATIO = 250
 ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
+MAX_CONTAINER_DEPTH = 6
+MAX_MEMBERS = 10_000
+MAX_ARCHIVE_INDEX_BYTES = 32 * MEGABYTE
+MAX_IN_MEMORY_BYTES = 2048 * MEGABYTE
 
 
 def check_columns(count: int) -> None:
@@ -112,4 +116,30 @@ def check_unpacked(unpacked: int, packed: int) -> None:
         raise Unreadable(
             f"it unpacks to more than {MAX_PACKING_RATIO} times its size, which is the limit; "
             "send it uncompressed"
+        )
+
+
+def check_container_depth(depth: int) -> None:
+    if depth > MAX_CONTAINER_DEPTH:
+        raise Unreadable(f"it is packed more than {MAX_CONTAINER_DEPTH} deep, which is the limit")
+
+
+def check_members(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise Unreadable(f"it holds more than {MAX_MEMBERS:,} files, which is the limit")
+
+
+def check_archive_index(size: int) -> None:
+    if size > MAX_ARCHIVE_INDEX_BYTES:
+        raise Unreadable(
+            f"its list of files takes more than {MAX_ARCHIVE_INDEX_BYTES >> 20} MB, which is the "
+            "limit"
+        )
+
+
+def check_in_memory(size: int) -> None:
+    if size > MAX_IN_MEMORY_BYTES:
+        raise Unreadable(
+            "what it holds must be unpacked in memory, and takes more than 2 GB, which is the "
+            "limit; send it as smaller files"
         )

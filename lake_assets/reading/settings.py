@@ -47,6 +47,24 @@ class TrailerSettings(Protocol):
     columns: tuple[str, ...]
 
 
+@dataclass(frozen=True, repr=False)
+class PgpKeys:
+    """The content of the key files, so that Spark's executors need no copy of them."""
+
+    private: bytes
+    passphrase: str
+    signers: bytes | None
+
+
+class DecryptSettings(Protocol):
+    """The OpenPGP keys that open a file, and that must have signed it."""
+
+    signed_by: str | None
+
+    @property
+    def keys(self) -> PgpKeys: ...
+
+
 @dataclass(frozen=True)
 class ColumnFormat:
     """How one column's values are written, where that differs from the rest of the file."""
@@ -65,6 +83,10 @@ class ReadSettings:
 
     format: str | None = None
     """By default a file's name and first bytes tell."""
+    decrypt: DecryptSettings | None = None
+    """The keys for files that are encrypted with OpenPGP."""
+    manifest: str | None = None
+    """A control file beside each delivery, or inside it, such as `{stem}.ctl`."""
     member: str | None = None
     """A glob that chooses files in a zip or tar. One with a single data file needs none."""
     records: str | None = None

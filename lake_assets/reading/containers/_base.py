@@ -1,49 +1,49 @@
-"""What a container declares, and the stream of its content."""
+"""What a container declares."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from lake_assets.errors import Unreadable
-from lake_assets.reading import limits
 from lake_assets.reading.settings import ReadSettings
 
+DAMAGED = "the archive is cut short or damaged; ask for it again"
+
 Opened = tuple[Any, tuple[type[Exception], ...]]
-"""A seekable stream of a container's content, and the errors by which it reports damage."""
+"""A stream of content, with `read` and `close`, and the errors by which it reports damage."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file in an archive. Its name is only ever matched and shown, never used as a path."""
+
+    name: str
+    offset: int
+    open: Callable[[], Opened]
 
 
 @dataclass(frozen=True)
 class Container:
-    """A wrapping around one file. Its content may be in a container of another kind."""
+    """A wrapping around files. Its content may be in another container."""
 
-    suffix: str
-    recognise: Callable[[bytes, str], bool]
-    """Whether a file with these first bytes and this name is one."""
+    suffixes: tuple[str, ...]
+    recognise: Callable[[bytes], object]
+    """Whether a file with these first bytes is one."""
+
+
+@dataclass(frozen=True)
+class Wrapper(Container):
+    """A container of one file, which is read from start to end."""
+
     open: Callable[[BinaryIO, ReadSettings], Opened]
-    allows_binary: bool = False
-    """It may hold a binary format, whose reader seeks about in it."""
+    verifies_sender: bool = False
+    """Its stream fails, at its end, unless the key in `decrypt.signed_by` signed it."""
 
 
-class UnpackedStream(io.RawIOBase):
-    """A container's content. Raises Unreadable for damage, or past the limit on unpacking."""
+@dataclass(frozen=True)
+class Archive(Container):
+    """A container of named files."""
 
-    def __init__(self, opened: Opened, packed_size: int) -> None:
-        (self._stream, self._damage), self._packed_size = opened, packed_size
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            data: bytes = self._stream.read(size)
-        except self._damage:
-            raise Unreadable("the archive is cut short or damaged; ask for it again") from None
-        limits.check_unpacked(self._stream.tell(), self._packed_size)
-        return data
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return int(self._stream.seek(offset, whence))
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
+    members: Callable[[BinaryIO], list[Member] | None]
+    """Returns its files; or None for a document that is built as an archive, as a workbook is."""
+    seeks: bool = False
+    """Listing it takes more than one pass from start to end."""

@@ -3,7 +3,7 @@
 import sys
 from typing import BinaryIO
 
-from lake_assets.reading.containers._base import Container, Opened
+from lake_assets.reading.containers._base import Opened, Wrapper
 from lake_assets.reading.settings import ReadSettings
 
 
@@ -15,4 +15,4 @@ def _open(stream: BinaryIO, settings: ReadSettings) -> Opened:
     return zstd.ZstdFile(stream), (EOFError, zstd.ZstdError)
 
 
-CONTAINER = Container(".zst", lambda head, name: head.startswith(b"\x28\xb5\x2f\xfd"), _open)
+CONTAINER = Wrapper((".zst",), lambda head: head.startswith(b"\x28\xb5\x2f\xfd"), _open)

@@ -1,11 +1,9 @@
 """A format or a container is added as one module, to a copy of the package."""
 
 import gzip
-import io
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import lake_assets
@@ -34,17 +32,16 @@ FORMAT = FileFormat(
 )
 '''
 TOY_CONTAINER = """
-import zipfile
+import io
 
-from lake_assets.reading.containers import Container
+from lake_assets.reading.containers import Wrapper
 
 
 def _open(stream, settings):
-    archive = zipfile.ZipFile(stream)
-    return archive.open(archive.namelist()[0]), (zipfile.BadZipFile,)
+    return io.BytesIO(stream.read()[3:]), ()
 
 
-CONTAINER = Container(".toy", lambda head, name: name.endswith(".toy"), _open, allows_binary=True)
+CONTAINER = Wrapper((".toy",), lambda head: head.startswith(b"TOY"), _open)
 """
 
 
@@ -52,13 +49,6 @@ def python(*arguments, cwd=None):
     done = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def zipped(content):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("only", content)
-    return buffer.getvalue()
 
 
 def test_a_format_and_a_container_are_each_one_new_module(box, tmp_path_factory, monkeypatch):
@@ -72,7 +62,7 @@ def test_a_format_and_a_container_are_each_one_new_module(box, tmp_path_factory,
     box.feed("detected")
     box.drop("detected/by_content.txt", "WORDS\nc,d\n")
     box.drop("detected/by_suffix.words.gz", gzip.compress(b"-\ne,f\n"))
-    box.drop("detected/nested.toy", zipped(gzip.compress(b"WORDS\ng,h\n")))
+    box.drop("detected/nested.toy", b"TOY" + gzip.compress(b"WORDS\ng,h\n"))
     python("-m", "lake_assets", "run", cwd=box.root)
     assert box.rows("stated", "word") == [("a,b",)]
     assert sorted(box.rows("detected", "word")) == [("c,d",), ("e,f",), ("g,h",)]

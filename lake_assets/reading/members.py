@@ -1,0 +1,68 @@
+"""Which files of an archive are a feed's data, and which is its manifest."""
+
+import fnmatch
+import glob
+import re
+from collections import Counter
+from collections.abc import Sequence
+from posixpath import basename, splitext
+
+from lake_assets.errors import Unreadable, as_setting
+from lake_assets.escaping import one_line
+from lake_assets.reading.containers import Member
+from lake_assets.reading.detection import unwrapped_name
+from lake_assets.schema.names import natural_key
+
+_LITTER = re.compile(
+    r"(?:^|/)(?:__MACOSX/|(?:\.[^/]*|~\$[^/]*|_SUCCESS|thumbs\.db|desktop\.ini)$)", re.IGNORECASE
+)
+_NOTES = re.compile(r"read_?me(?:\.\w+)?", re.IGNORECASE)
+_MOST_CHOICES = 8
+
+
+def manifest_name(template: str, delivery: str) -> str:
+    """Returns `source.manifest` for a delivery. The stem of `in/a.csv.gz` is `a`."""
+    name = basename(delivery)
+    return template.replace("{stem}", splitext(unwrapped_name(name))[0]).replace("{name}", name)
+
+
+def manifest_glob(template: str) -> str:
+    """Returns a glob for the manifest of any delivery."""
+    return re.sub(r"\{(?:stem|name)\}", "*", glob.escape(template))
+
+
+def matching(members: Sequence[Member], pattern: str) -> list[Member]:
+    """Returns, in name order, the members whose name or path matches a glob, in any case."""
+    matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
+    found = [
+        member
+        for member in members
+        if (matches(basename(member.name)) or matches(member.name.removeprefix("./")))
+        and not _LITTER.search(member.name)
+    ]
+    for name, count in Counter(member.name for member in found).items():
+        if count > 1:
+            raise Unreadable(f"it holds {count} files called {one_line(name)}; ask for it again")
+    return sorted(found, key=lambda member: natural_key(member.name))
+
+
+def only_data_file(members: Sequence[Member], unmatched: str | None) -> Member:
+    """Returns the one data file, where `source.member` is not set or is `unmatched`."""
+    files = matching(members, "*")
+    files = [file for file in files if not _NOTES.fullmatch(basename(file.name))] or files
+    if not files:
+        raise Unreadable("the archive holds no data file")
+    # The glob may yet match inside another container.
+    if len(files) == 1 and (not unmatched or unwrapped_name(files[0].name) != files[0].name):
+        return files[0]
+    choices = " or ".join(
+        as_setting("source.member", glob.escape(file.name)) for file in files[:_MOST_CHOICES]
+    )
+    cause = (
+        f"none of its files matches `{unmatched}`"
+        if unmatched
+        else f"it holds {len(files):,} files"
+    )
+    raise Unreadable(
+        one_line(f"{cause}; choose with {choices}, or with a glob that takes several as one table")
+    )
