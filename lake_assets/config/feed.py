@@ -82,6 +82,8 @@ class Source(ReadOptions):  # type: ignore[misc]
     """What a new version of a loaded delivery does, in an append feed."""
     archive: Location | None = None
     """Loaded files are moved here. By default they stay."""
+    checksum: ColumnName | None = None
+    """The manifest's field with a checksum, or `none`. By default one such as `md5` or `sha256`."""
     queue: str | None = None
     """The URL of an SQS queue that gets this source's S3 events."""
     wait_for_success: bool | None = None
@@ -246,6 +248,10 @@ class FeedSettings(Settings):
             )
         if self.source.full_load and not self.mode.has_operations:
             raise SettingError("this needs `load: cdc`", "source", "full_load")
+        if self.source.checksum and not self.source.manifest:
+            raise SettingError("this needs `source.manifest`", "source", "checksum")
+        if self.source.manifest and "manifest" in self.references:
+            raise SettingError("`source.manifest` has this name", "references", "manifest")
         if self.source.header is False and not self.columns:
             raise SettingError("files with no header need `columns`, in order", "source", "header")
         if self.warehouse.via == "snowpipe" and self.mode.ordered:

@@ -6,11 +6,14 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING
 
+import yaml
 from dotenv import dotenv_values
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.config.locations import Locations
 from lake_assets.config.project import EngineSettings, ProjectSettings
 from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError, did_you_mean
@@ -120,6 +123,31 @@ class Project:
         return sound, broken
 
     @cached_property
+    def locations(self) -> dict[str, Locations]:
+        """Each feed's source and archive. This is quick, and works for most broken feeds too."""
+        return {name: self._locations_of(name) for name in self.feed_names}
+
+    def _locations_of(self, name: str) -> Locations:
+        if feed := self._feeds.get(name):
+            return Locations(feed.source, feed.archive)
+        try:
+            data = yaml.load(self._feed_file(name).read_bytes(), yaml.CBaseLoader)
+            source = (data or {}).get("source") or {}
+            path, archive = (
+                Template(source.get(key, "")).safe_substitute(self.environment)
+                for key in ("path", "archive")
+            )
+        except (OSError, yaml.YAMLError, AttributeError, TypeError):
+            return Locations(None, None)
+        return Locations(
+            None if "${" in path else self._source(name, path),
+            self.locate(archive) if archive else None,
+        )
+
+    def _source(self, name: str, path: str | None) -> str:
+        return self.locate(path or f"{self.settings.landing.rstrip('/')}/{name}")
+
+    @cached_property
     def _feed_files(self) -> dict[str, list[Path]]:
         files: dict[str, list[Path]] = {}
         for path in sorted((self.root / "feeds").glob("[!.]*")):
@@ -157,7 +185,7 @@ class Project:
             name=name,
             settings=settings,
             label=file.label,
-            source=self.locate(source.path or f"{self.settings.landing.rstrip('/')}/{name}"),
+            source=self._source(name, source.path),
             full_load=self.locate(source.full_load.path) if source.full_load else None,
             archive=self.locate(source.archive) if source.archive else None,
             engine=settings.engine or self.settings.engine,

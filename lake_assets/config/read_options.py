@@ -48,6 +48,17 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     trailer: Trailer | None = None
     decrypt: Decrypt | None = None
 
+    @field_validator("manifest")
+    @classmethod
+    def _manifest_name(cls, text: str | None) -> str | None:
+        fixed = re.sub(r"\{(?:stem|name)\}", "", text or "")
+        if text is not None and (not fixed.strip(".") or set(fixed) & set("/\\{}*?")):
+            raise ValueError(
+                'give a file name with no folder or glob, such as "{stem}.ctl", "{name}.md5" or '
+                "manifest.json"
+            )
+        return text
+
     @field_validator("skip_rows")
     @classmethod
     def _not_negative(cls, count: int | None) -> int | None:

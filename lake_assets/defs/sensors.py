@@ -20,7 +20,7 @@ from lake_assets.ledger.lease import LEASE_SECONDS, is_held
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.freshness import alert_if_late
-from lake_assets.pipeline.discover.listing import finished, unseen
+from lake_assets.pipeline.discover.listing import awaited_manifest, finished, unseen
 from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
 from lake_assets.pipeline.discover.polling import Bookmark, peek, poll
 from lake_assets.pipeline.failures import redacted_errors
@@ -124,7 +124,8 @@ def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Curs
         check_positions(ctx, ctx.services.project.settings.warehouse.type == "duckdb")
         alert_if_snapshot_vanished(ctx)
         cursor.positions_checked_at = time.time()
-    if not (bookmark.partway or new or unseen(ctx, arrivals)):
+    is_coming = new or any(not awaited_manifest(ctx, each) for each in unseen(ctx, arrivals))
+    if not (bookmark.partway or is_coming):
         alert_if_late(ctx)
     if not has_work(ctx, arrivals, MIN_AGE_SECONDS):
         cursor.work = ""

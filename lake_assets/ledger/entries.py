@@ -117,6 +117,9 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     """Why it is to be judged once more, though it has loaded before."""
     extends: int = 0
     """The unfinished version of the file that this one completes, whose rows had loaded."""
+    manifest: StoredFile | None = None
+    """The manifest that lay beside it."""
+    manifest_sha256: str = ""
 
     @property
     def path(self) -> tuple[bool, str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from lake_assets.config.loading import Feed
+from lake_assets.config.locations import Locations, neighbours
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.ledger.checkpoints import Checkpoint, Checkpoints
 from lake_assets.ledger.entries import Entry, digest
@@ -54,6 +55,11 @@ class FeedContext:
     @cached_property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.services.ledger, self.name)
+
+    @cached_property
+    def neighbours(self) -> dict[str, Locations]:
+        """The other feeds that may see files of this one's source."""
+        return neighbours(self.services.project.locations, self.name, self.feed.source)
 
     def refresh(self) -> bool:
         """Takes in what other runs have saved. Returns whether the log has grown."""

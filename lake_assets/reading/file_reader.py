@@ -17,7 +17,7 @@ from lake_assets.reading.formats import defaults_of
 from lake_assets.reading.inputs import Expectation, Input, RawFile
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.reading.text import encoding
-from lake_assets.reading.unpacking import Unpacker
+from lake_assets.reading.unpacking.unpacker import Unpacker
 
 
 class FileReader:

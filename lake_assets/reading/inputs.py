@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from lake_assets.reading.settings import ColumnFormat, ReadSettings
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,8 @@ class Input:
     """Columns from `k=v` folders, as text. The parts of a folder each go by their own."""
     optional_positions: int = 0
     """How many of the last `positions` a file may lack."""
+    manifest: "pl.DataFrame | None" = None
+    """Its manifest, as text."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ MAX_WORKBOOK_TEXT_BYTES = 768 * MEGABYTE
 MAX_PACKING_RATIO = 250
 ALWAYS_UNPACKED_BYTES = 256 * MEGABYTE
 MAX_CONTAINER_DEPTH = 6
+MAX_MANIFEST_BYTES = 4 * MEGABYTE
 MAX_MEMBERS = 10_000
 MAX_ARCHIVE_INDEX_BYTES = 32 * MEGABYTE
 MAX_IN_MEMORY_BYTES = 2048 * MEGABYTE
@@ -143,3 +144,8 @@ def check_in_memory(size: int) -> None:
             "what it holds must be unpacked in memory, and takes more than 2 GB, which is the "
             "limit; send it as smaller files"
         )
+
+
+def check_manifest(size: int) -> None:
+    if size > MAX_MANIFEST_BYTES:
+        raise Unreadable(f"its manifest is over {MAX_MANIFEST_BYTES >> 20} MB, which is the limit")

@@ -62,9 +62,13 @@ def local_input(path: str | Path, settings: ReadSettings | None = None, id: int 
     return Input(id, (file,), settings or ReadSettings())
 
 
-def read_frame(input: Input, expectation: Expectation = _NO_EXPECTATION) -> pl.DataFrame:
+def read_frame(
+    input: Input,
+    expectation: Expectation = _NO_EXPECTATION,
+    needed: Callable[[str], bool] | None = None,
+) -> pl.DataFrame:
     """The data columns of a whole input. Raises Unreadable, also for a bad row."""
-    result = scan([input], expectation, lambda _: lambda block: block)
+    result = scan([input], expectation, lambda _: lambda block: block, needed)
     reading = result.readings[input.id]
     if reading.unreadable:
         raise Unreadable(reading.unreadable)

@@ -216,3 +216,12 @@ def test_a_run_that_dies_is_reported(box, dagster):
     with context as failure:
         dagster.definitions.resolve_sensor_def("lake_crashed_runs")(failure)
     assert run.run_id in box.alerts("run_failed")[0]["message"]
+
+
+def test_no_run_starts_until_the_manifest_has_come(box, dagster, monkeypatch):
+    monkeypatch.setattr(polling, "KEYS_PER_TICK", 1)
+    box.feed("orders", "source: {manifest: '{stem}.ctl'}")
+    drop_earlier(box, "orders/a.csv", "n\n1\n", 100)
+    assert [dagster.tick("orders") for _ in range(2)] == [IDLE, IDLE]
+    drop_earlier(box, "orders/a.ctl", "records=1\n", 100)
+    assert dagster.asks_for_run("orders")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from posixpath import dirname, join
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from lake_assets.errors import FileChanged, ServiceError
 from lake_assets.escaping import one_line
@@ -20,7 +20,15 @@ from lake_assets.pipeline.discover.listing import (
     list_source,
     source_of,
 )
-from lake_assets.pipeline.discover.originals import archive_prefixes, find_copy, is_there, sha256_of
+from lake_assets.pipeline.discover.manifests import manifest_paths
+from lake_assets.pipeline.discover.originals import (
+    archive_prefixes,
+    find_copy,
+    is_there,
+    manifest_as_delivery,
+    sha256_of,
+)
+from lake_assets.pipeline.discover.sharing import Sharers
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.reading.formats import FORMATS
 from lake_assets.services.storage import Store, StoredFile
@@ -32,7 +40,7 @@ _TEXT = tuple(suffix for each in FORMATS.values() if each.line_based for suffix 
 
 def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:
     """Whether one of these files is due to be copied to the archive, or deleted."""
-    present = _archivable(ctx, arrivals)
+    present = _archivable(ctx, arrivals, Sharers(ctx)) if ctx.feed.archive else []
     source = source_of(ctx, False)
     return bool(present) and (
         ctx.is_behind(checkpoints.ARCHIVED) or not all(_may_grow(source, d) for d in present)
@@ -45,14 +53,21 @@ def archive(ctx: FeedContext) -> None:
         return
     ctx.log.sync_mirror()  # once a file is gone, nothing but the log says that it came
     source, store = source_of(ctx, False), ctx.services.store(ctx.feed.archive)
-    head, deliveries = ctx.state.head, _archivable(ctx, list_source(ctx).arrivals)
-    same = in_parallel(store, partial(_archive_one, source, store), deliveries)
-    if others := [d.id for d, is_same in zip(deliveries, same, strict=True) if not is_same]:
+    head, sharers = ctx.state.head, Sharers(ctx)
+    if deliveries := _archivable(ctx, list_source(ctx).arrivals, sharers):
+        sharers.sync_mirrors()
+    outcomes = in_parallel(store, partial(_keep, source, store), deliveries)
+    safe = [d for d, outcome in zip(deliveries, outcomes, strict=True) if outcome == "safe"]
+    # Manifests go first: one left behind would pass for that of the next file of its name.
+    for files in (_spent_manifests(ctx, sharers, store, safe), _files_of(safe)):
+        in_parallel(store, partial(_delete, source), files)
+    if others := [d.id for d, o in zip(deliveries, outcomes, strict=True) if o == "different"]:
         ctx.retry_on_conflict(partial(_mark_as_new, ctx, others))
     # A marker left behind would let the next job's files load before that job has ended.
     folders = {dirname(part.name) for delivery in deliveries for part in delivery.parts}
     for folder in {above for own in folders for above in ancestors(own)}:
-        if not next(data_files(ctx, False, source.list(folder)), None):
+        left = next(data_files(ctx, False, source.list(folder)), None)
+        if not (left or any(sharers.takers(source.list(folder)))):
             source.delete([join(folder, MARKER)])
     ctx.checkpoints[checkpoints.ARCHIVED] = head
     if others:
@@ -62,28 +77,65 @@ def archive(ctx: FeedContext) -> None:
         )
 
 
-def _archivable(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Delivery]:
-    """Returns the loaded and duplicate deliveries that are still in the source.
+def _archivable(ctx: FeedContext, arrivals: Sequence[Arrival], sharers: Sharers) -> list[Delivery]:
+    """Returns the loaded and duplicate deliveries in the source that no other feed waits for.
 
     A full load stays: after a reload, only its folder says which files are still part of it.
     """
-    if not ctx.feed.archive:
-        return []
     latest = ctx.state.latest
     present = [latest[a.path] for a in arrivals if a.is_version(latest.get(a.path))]
-    return [d for d in present if d.state in ("loaded", "duplicate") and not d.is_full_load]
+    done = [d for d in present if d.state in ("loaded", "duplicate") and not d.is_full_load]
+    needed = sharers.still_needed(_files_of(done))
+    return [d for d in done if needed.isdisjoint(d.stored_files)]
 
 
-def _archive_one(source: Store, store: Store, delivery: Delivery) -> bool:
-    """Returns False if the source turns out to hold other bytes than the delivery's."""
+def _files_of(deliveries: Sequence[Delivery]) -> list[StoredFile]:
+    return [file for delivery in deliveries for file in delivery.stored_files]
+
+
+def _keep(source: Store, store: Store, delivery: Delivery) -> Literal["safe", "stays", "different"]:
+    """Copies a delivery and its manifest. It is `different` if the source holds other bytes."""
     files = delivery.stored_files
     if source.local_path("") and sha256_of(source, files) not in (None, delivery.sha256):
-        return False
+        return "different"
     with suppress(FileChanged):  # the sender's next version, which a run will find
+        if manifest := _manifest_in(source, delivery):
+            _copy(source, store, manifest)
         if _copy(source, store, delivery) and not _may_grow(source, delivery):
-            for file in files:
-                source.delete_version(file.name, file.etag)
-    return True
+            return "safe"
+    return "stays"
+
+
+def _delete(source: Store, file: StoredFile) -> None:
+    with suppress(FileChanged):
+        source.delete_version(file.name, file.etag)
+
+
+def _manifest_in(source: Store, delivery: Delivery) -> Delivery | None:
+    """Returns the manifest that a delivery was judged by, if it is still in the source."""
+    if (manifest := manifest_as_delivery(delivery)) and (found := find_copy(source, "", manifest)):
+        return manifest.replace(parts=tuple(found[1]))
+    return None
+
+
+def _spent_manifests(
+    ctx: FeedContext, sharers: Sharers, store: Store, going: Sequence[Delivery]
+) -> list[StoredFile]:
+    """Returns the archived manifests of these deliveries that no file which stays may need."""
+    source = source_of(ctx, False)
+    manifests = filter(None, in_parallel(source, partial(_manifest_in, source), going))
+    archived = {
+        manifest.parts[0]
+        for manifest in manifests
+        if any(find_copy(store, prefix, manifest) for prefix in archive_prefixes(manifest))
+    }
+    if not archived:
+        return []
+    gone = set(_files_of(going))
+    staying = [file for file in source.list() if file not in gone]
+    takers = [*((ctx, file) for file in data_files(ctx, False, staying)), *sharers.takers(staying)]
+    needed = {path for feed, file in takers for path in manifest_paths(feed, file.name)}
+    return [f for f in archived - sharers.still_needed(list(archived)) if f.name not in needed]
 
 
 def _copy(source: Store, store: Store, delivery: Delivery) -> bool:

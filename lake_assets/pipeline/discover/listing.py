@@ -15,6 +15,7 @@ from lake_assets.config.feed import FeedSettings
 from lake_assets.ledger.entries import Delivery, digest
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover import manifests
 from lake_assets.schema.names import natural_key
 from lake_assets.services.storage import Store, StoredFile
 
@@ -38,6 +39,8 @@ class Arrival(NamedTuple):
     modified: float
     in_full_load_dir: bool = False
     parts: tuple[StoredFile, ...] = ()
+    manifest: StoredFile | None = None
+    """The one beside it. It is sought only for what has yet to be judged, or is held."""
 
     @property
     def path(self) -> tuple[bool, str]:
@@ -45,10 +48,16 @@ class Arrival(NamedTuple):
 
     def is_version(self, delivery: Delivery | None) -> bool:
         """Whether it is the very version that the delivery recorded."""
+        if self.manifest and delivery and self.corrects(delivery):
+            return False
         if delivery is None or (delivery.etag == self.etag and delivery.size == self.size):
             return delivery is not None
         # What is left of a folder whose archiving was cut short.
         return bool(self.parts) and delivery.state == "loaded" and {*self.parts} < {*delivery.parts}
+
+    def corrects(self, delivery: Delivery) -> bool:
+        """Whether it brings another manifest for a delivery that has not loaded."""
+        return _takes_manifest(delivery) and self.manifest not in (None, delivery.manifest)
 
     @property
     def stored_files(self) -> tuple[StoredFile, ...]:
@@ -62,6 +71,10 @@ class Listing:
     arrivals: list[Arrival]
     open_folders: list[str]
     """Folders that wait for their marker."""
+
+
+def _takes_manifest(delivery: Delivery) -> bool:
+    return delivery.state in ("held", "pending") and not delivery.replay_reason
 
 
 def source_of(ctx: FeedContext, in_full_load_dir: bool) -> Store:
@@ -92,13 +105,16 @@ def data_files(
     """Yields the files that match the feed's pattern and are not hidden or temporary."""
     feed, source = ctx.feed, ctx.settings.source
     root = f"{feed.full_load if in_full_load_dir else feed.source}/"
-    others = (feed.archive, feed.source if in_full_load_dir else feed.full_load)
+    others = [feed.archive, feed.source if in_full_load_dir else feed.full_load]
+    others += [other.archive for other in ctx.neighbours.values() if other.archive != root[:-1]]
     inside = tuple(f"{o}/".removeprefix(root) for o in others if o and o.startswith(root))
     globs = source.full_load.pattern if in_full_load_dir and source.full_load else source.pattern
     pattern = re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
     for file in files:
         name = file.name
         if name.startswith(inside) or _is_ignored(name):
+            continue
+        if source.manifest and manifests.is_manifest(ctx, name):
             continue
         if not name.isascii() and (spelled := os.fsencode(name).decode(errors="replace")) != name:
             file = file._replace(name=spelled)  # so that the ledger can hold it, and say why
@@ -114,7 +130,22 @@ def _is_ignored(name: str) -> bool:
 def group_folders(
     ctx: FeedContext, in_full_load_dir: bool, files: Sequence[StoredFile], known_too: bool = True
 ) -> Listing:
-    """Takes the files of each folder under a marker as one delivery."""
+    """Takes the files of each folder under a marker as one delivery, and finds manifests."""
+    if not ctx.settings.source.manifest:
+        return _grouped(ctx, in_full_load_dir, files, known_too)
+    listing, store = _grouped(ctx, in_full_load_dir, files, True), source_of(ctx, in_full_load_dir)
+    listed = {file.name: file for file in files}
+    for index, arrival in enumerate(listing.arrivals):
+        last = ctx.state.latest.get(arrival.path)
+        if last is None or _takes_manifest(last) or not arrival.is_version(last):
+            found = manifests.find_beside(ctx, store, arrival.file, bool(arrival.parts), listed)
+            listing.arrivals[index] = arrival._replace(manifest=found)
+    return listing
+
+
+def _grouped(
+    ctx: FeedContext, in_full_load_dir: bool, files: Sequence[StoredFile], known_too: bool
+) -> Listing:
     waits = ctx.settings.source.wait_for_success
     closed = {dirname(f.name) for f in files if MARKER in f.name and basename(f.name) == MARKER}
     known = ctx.state.deliveries.values()
@@ -185,19 +216,34 @@ def unseen(ctx: FeedContext, arrivals: Iterable[Arrival]) -> list[Arrival]:
 
 
 def finished(ctx: FeedContext, new: Sequence[Arrival], min_age: float = 0) -> list[Arrival]:
-    """Returns those that nobody is writing. In an ordered feed, none overtakes one that waits.
+    """Returns those that nobody is writing, and that have their manifest if they need one.
 
-    With `min_age`, a local file must also have been still for so many seconds.
+    In an ordered feed, none overtakes one that waits. With `min_age`, a local file must also
+    have been still for so many seconds.
     """
     moment = time.time()
 
     def is_finished(arrival: Arrival) -> bool:
         store = source_of(ctx, arrival.in_full_load_dir)
-        if store.local_path("") and abs(moment - arrival.modified) < min_age:
+        if store.local_path("") and any(
+            each and abs(moment - each.modified) < min_age for each in (arrival, arrival.manifest)
+        ):
             return False
-        return not any(store.is_being_written(file.name) for file in arrival.stored_files)
+        files = filter(None, (*arrival.stored_files, arrival.manifest))
+        is_open = any(store.is_being_written(file.name) for file in files)
+        return not (is_open or awaited_manifest(ctx, arrival))
 
     return list((takewhile if ctx.settings.mode.ordered else filter)(is_finished, new))
+
+
+def awaited_manifest(ctx: FeedContext, arrival: Arrival) -> str | None:
+    """Returns the name of the manifest that a new arrival waits for, if it does."""
+    if arrival.manifest or not ctx.settings.source.manifest:
+        return None
+    store, file = source_of(ctx, arrival.in_full_load_dir), arrival.stored_files[0]
+    if not arrival.parts and manifests.needs_none_beside(ctx, store, file):
+        return None
+    return manifests.manifest_paths(ctx, arrival.file)[0]
 
 
 def relevant(ctx: FeedContext, arrivals: list[Arrival]) -> list[Arrival]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
+from lake_assets.config.locations import Locations, moved
 from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Delivery
 from lake_assets.pipeline.context import FeedContext
@@ -51,12 +52,30 @@ def find_original(ctx: FeedContext, delivery: Delivery) -> Original | None:
     source = source_of(ctx, delivery.in_full_load_dir)
     if is_there(source, delivery.stored_files):
         return source, delivery.stored_files
-    places = [(source, "")]
-    if ctx.feed.archive:
-        archive = ctx.services.store(ctx.feed.archive)
-        places += [(archive, prefix) for prefix in archive_prefixes(delivery)]
-    return next(
-        filter(None, (find_copy(store, prefix, delivery) for store, prefix in places)), None
+    if found := find_copy(source, "", delivery):
+        return found
+    # A feed that shares the source may be the one that archived it.
+    for root, archive in (Locations(ctx.feed.source, ctx.feed.archive), *ctx.neighbours.values()):
+        if root and archive and (theirs := as_seen_from(root, ctx, delivery)):
+            for prefix in archive_prefixes(delivery):
+                if found := find_copy(ctx.services.store(archive), prefix, theirs):
+                    return found
+    return None
+
+
+def as_seen_from(root: str, ctx: FeedContext, delivery: Delivery) -> Delivery | None:
+    """Returns a delivery with its files named as from another source, if they lie in that."""
+    files = delivery.stored_files
+    parts = [f._replace(name=name) for f in files if (name := moved(f.name, ctx.feed.source, root))]
+    return delivery.replace(parts=tuple(parts)) if len(parts) == len(files) else None
+
+
+def manifest_as_delivery(delivery: Delivery) -> Delivery | None:
+    """Returns the manifest beside a delivery, in the form in which originals are found and kept."""
+    if not (file := delivery.manifest):
+        return None
+    return delivery.replace(
+        file=file.name, size=file.size, parts=(file,), sha256=delivery.manifest_sha256
     )
 
 

@@ -16,6 +16,7 @@ from lake_assets.pipeline.discover.listing import (
     source_of,
     unseen,
 )
+from lake_assets.pipeline.discover.manifests import is_manifest
 from lake_assets.services.storage import Store, StoredFile
 
 KEYS_PER_TICK = 100_000
@@ -74,7 +75,8 @@ def _from_events(ctx: FeedContext, urls: list[str]) -> tuple[list[Arrival], bool
     names = sorted({url.removeprefix(root) for url in urls if url.startswith(root)})
     files = [file for name in names if basename(name) != MARKER and (file := store.stat(name))]
     found = group_folders(ctx, False, files)
-    return found.arrivals, len(files) < len(urls) or bool(found.open_folders)
+    completes_others = bool(found.open_folders) or any(is_manifest(ctx, name) for name in names)
+    return found.arrivals, len(files) < len(urls) or completes_others
 
 
 def _next_page(ctx: FeedContext, in_full_load_dir: bool, after: str) -> tuple[list[Arrival], str]:

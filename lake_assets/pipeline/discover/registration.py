@@ -34,6 +34,7 @@ class Hashed(NamedTuple):
     sha256: str
     extends: int
     """The delivery whose bytes it begins with, or 0."""
+    manifest_sha256: str = ""
 
 
 def register(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> None:
@@ -71,8 +72,11 @@ def hash_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Hashed]
     hashes = [sha for some in run(_hash_all, tasks) for sha in some]
     hashed = []
     for arrival, sha256 in zip(arrivals, hashes, strict=True):
-        if sha256 and (extends := extended_by(ctx, arrival)) is not None:
-            hashed.append(Hashed(arrival, sha256, extends))
+        store, manifest = source_of(ctx, arrival.in_full_load_dir), arrival.manifest
+        manifest_sha256 = sha256_of(store, [manifest]) if manifest else ""
+        extends = extended_by(ctx, arrival) if sha256 else None
+        if sha256 and extends is not None and manifest_sha256 is not None:
+            hashed.append(Hashed(arrival, sha256, extends, manifest_sha256))
         elif ctx.settings.mode.ordered:
             break
     return hashed
@@ -96,12 +100,12 @@ def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
     }
     changed: list[Delivery] = []
     id = len(state.deliveries)
-    for arrival, sha256, extends in hashed:
+    for arrival, sha256, extends, manifest_sha256 in hashed:
         last = state.latest.get(arrival.path)
         if arrival.is_version(last):
             continue
         if last and last.sha256 == sha256:
-            changed.append(last.replace(etag=arrival.etag, parts=arrival.parts))
+            changed.append(_touched(last, arrival, manifest_sha256))
             continue
         id += 1
         if last and last.state in ("held", "pending") and not last.replay_reason:
@@ -116,7 +120,18 @@ def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
                 state="pending",
                 is_full_load=is_full_load(settings, arrival),
                 extends=extends,
+                manifest_sha256=manifest_sha256,
                 **arrival._asdict(),
             )
         )
     return without_stubs(ctx, changed)
+
+
+def _touched(last: Delivery, arrival: Arrival, manifest_sha256: str) -> Delivery:
+    """Returns a delivery whose bytes came again. With another manifest, it is judged again."""
+    touched = last.replace(etag=arrival.etag, parts=arrival.parts)
+    if not arrival.corrects(last):
+        return touched
+    if manifest_sha256 != last.manifest_sha256:
+        touched = touched.replace(state="pending", approval=None)
+    return touched.replace(manifest=arrival.manifest, manifest_sha256=manifest_sha256)

@@ -1,7 +1,7 @@
 """How a feed stands, in the shape that `run --json` and `status --json` print."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -9,7 +9,13 @@ from lake_assets.config.loading import Feed
 from lake_assets.ledger.entries import Delivery
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.listing import Arrival, Listing, finished, unseen
+from lake_assets.pipeline.discover.listing import (
+    Arrival,
+    Listing,
+    awaited_manifest,
+    finished,
+    unseen,
+)
 from lake_assets.pipeline.review import advice
 from lake_assets.pipeline.validate.sequencing import blocker
 
@@ -36,12 +42,8 @@ def feed_status(
     unrecorded = []
     if listing:
         new = [a for a in unseen(ctx, listing.arrivals) if not _is_only_touched(state, a)]
-        ready = set(finished(ctx, new))
         unrecorded = [
-            *(
-                _unrecorded(a.file, "the next run" if a in ready else "a writer to finish")
-                for a in new
-            ),
+            *(_unrecorded(a.file, cause) for a, cause in zip(new, _waits(ctx, new), strict=True)),
             *(_unrecorded(folder, "_SUCCESS") for folder in listing.open_folders),
         ]
     counts = Counter(map(attrgetter("state"), state.deliveries.values())) + Counter(
@@ -69,6 +71,19 @@ def delivery_status(feed: Feed, state: State, delivery: Delivery) -> dict[str, A
         "why": reasons and advice.explain(delivery),
         "next": [*advice.since_held(feed, state, delivery), *advice.next_steps(feed, delivery)],
     }
+
+
+def _waits(ctx: FeedContext, new: Sequence[Arrival]) -> Iterator[str]:
+    """Yields what each new file waits for."""
+    ready, otherwise = set(finished(ctx, new)), "a writer to finish"
+    for arrival in new:
+        if arrival in ready:
+            yield "the next run"
+        elif manifest := awaited_manifest(ctx, arrival):
+            yield f"its manifest {manifest}"
+            otherwise = arrival.file if ctx.settings.mode.ordered else otherwise
+        else:
+            yield otherwise
 
 
 def _is_only_touched(state: State, arrival: Arrival) -> bool:

@@ -18,6 +18,7 @@ from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.originals import Original, is_unchanged
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
+from lake_assets.pipeline.validate.manifests import with_manifests
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.inputs import FileInfo
 from lake_assets.reading.inputs import Expectation, Input, RawFile
@@ -91,7 +92,9 @@ def examine(
     inputs = [_input(ctx.settings, delivery, originals[delivery.id]) for delivery in deliveries]
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
+    inputs, refused = with_manifests(ctx, deliveries, inputs)
     exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
+    exam.deliveries |= {id: unreadable(cause) for id, cause in refused.items()}
     # The field names of a masked column are as secret as its values, so they must be in no type.
     found = (column for examined in exam.deliveries.values() for column in examined.reading.columns)
     masked = ctx.settings.masks.keys() - expectation.declared.keys()

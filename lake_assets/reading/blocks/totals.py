@@ -1,6 +1,7 @@
 """What the chunks of one input add up to."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -52,19 +53,26 @@ class InputTotals:
         if self.rows and not choices:
             return Reading(unreadable="none of its records is a valid JSON object with a field")
         try:
-            trailer = self._typed_trailer(source, context) if self.trailers else None
+            trailer = (
+                self._typed(pl.concat(self.trailers), source, context) if self.trailers else None
+            )
         except Unreadable as error:
             return Reading(unreadable=f"in its trailer, {error}")
         columns = tuple(choice.column for choice in choices.values())
-        return Reading(columns, read_as(choices), self.rows, self.layout, trailer)
+        reading = Reading(columns, read_as(choices), self.rows, self.layout, trailer)
+        if (manifest := source.manifest) is None:
+            return reading
+        with suppress(Unreadable):  # values that could be read two ways stay text
+            manifest = self._typed(manifest, source, context) if manifest.height else manifest
+        return replace(reading, manifest=manifest)
 
-    def _typed_trailer(self, source: Input, context: InferenceContext) -> pl.DataFrame:
+    def _typed(self, texts: pl.DataFrame, source: Input, context: InferenceContext) -> pl.DataFrame:
         """Control totals are often padded with zeros, so digits count as numbers here."""
         context = InferenceContext(
             Expectation(secretive=context.expectation.secretive), context.settings
         )
         unpadded = pl.all().str.replace(r"^\s*\+?(-?)0*([0-9][0-9.,]*)$", "$1$2")
-        texts = pl.concat(self.trailers).with_columns(unpadded)
+        texts = texts.with_columns(unpadded)
         chunk = numbered(Chunk(with_lines(texts, 1), Layout("csv")), source, 1)
         profile = profile_of(chunk, context)[source.id]
         choices = choose_types(

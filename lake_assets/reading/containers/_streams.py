@@ -14,9 +14,9 @@ _HEAD_BYTES = 4096
 class UnpackedStream(io.RawIOBase):
     """A container's content. Raises Unreadable for damage. To seek back, it starts again."""
 
-    def __init__(self, start: Callable[[], Opened], count: Callable[[int], None]) -> None:
-        """`count` is told of each new run of bytes, and may refuse it."""
-        self._start, self._count = start, count
+    def __init__(self, start: Callable[[], Opened], on_new: Callable[[bytes], None]) -> None:
+        """`on_new` is shown each byte once, in order, and may refuse it."""
+        self._start, self._on_new = start, on_new
         self._opened: Opened | None = None
         self._failure: Unreadable | None = None
         self._position = self._taken = self._furthest = 0
@@ -73,8 +73,8 @@ class UnpackedStream(io.RawIOBase):
                 if getattr(error, "errno", None):  # the disk's fault, not the sender's
                     raise
                 raise Unreadable(DAMAGED) from None
+            self._on_new(data[self._furthest - self._taken :])
             self._taken += len(data)
-            self._count(max(0, self._taken - self._furthest))
         except Unreadable as error:
             self._failure = error
             self.close()
@@ -109,9 +109,9 @@ class IndexGuard(io.RawIOBase):
 
 def in_memory(stream: BinaryIO) -> io.BytesIO:
     """Returns all of a stream, for a reader that seeks about in it."""
+    stream.seek(0)
     if isinstance(stream, io.BytesIO):
         return stream
-    stream.seek(0)
     whole = io.BytesIO()
     while piece := stream.read(limits.PIECE_BYTES):
         whole.write(piece)

@@ -31,6 +31,18 @@ def manifest_glob(template: str) -> str:
     return re.sub(r"\{(?:stem|name)\}", "*", glob.escape(template))
 
 
+def manifests_for(
+    members: Sequence[Member], template: str, archive: str, data: Sequence[Member]
+) -> list[Member]:
+    """Returns the manifest named for the archive, or those for its data, or its only one."""
+    found = matching(members, manifest_glob(template))
+    for owners in ([archive], [member.name for member in data]):
+        names = {manifest_name(template, owner).lower() for owner in owners}
+        if own := [member for member in found if basename(member.name).lower() in names]:
+            return own
+    return found if len(found) == 1 else []
+
+
 def matching(members: Sequence[Member], pattern: str) -> list[Member]:
     """Returns, in name order, the members whose name or path matches a glob, in any case."""
     matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match

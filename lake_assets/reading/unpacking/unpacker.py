@@ -1,12 +1,12 @@
 """Opens a file's containers, however they nest, within the limits on what they may unpack to."""
 
-import glob
+import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import BinaryIO, Self, cast
+from typing import Any, BinaryIO, NamedTuple, Self, cast
 
 from lake_assets.errors import Unreadable
 from lake_assets.escaping import one_line
@@ -19,12 +19,24 @@ from lake_assets.reading.containers import (
     Wrapper,
     in_memory,
 )
-from lake_assets.reading.detection import container_of
+from lake_assets.reading.detection import container_of, unwrapped_name
 from lake_assets.reading.inputs import RawFile
-from lake_assets.reading.members import manifest_name, matching, only_data_file
 from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.unpacking.members import (
+    manifest_glob,
+    manifests_for,
+    matching,
+    only_data_file,
+)
 
 _HEAD_BYTES = 4096
+
+
+class Layer(NamedTuple):
+    """One level of a file's containers, and the hashes of its bytes."""
+
+    name: str
+    hashers: Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -34,11 +46,17 @@ class Content:
     name: str
     stream: BinaryIO
     head: bytes
-    depth: int = 0
+    layers: tuple[Layer, ...] = ()
+    """What was unpacked to reach it, itself included."""
     is_signed: bool = False
     """It is inside a container that checks the sender's signature."""
     is_chosen: bool = False
-    """It matched `source.member`, or is inside a member that did."""
+    """It is a member that was sought by name, or is inside one."""
+
+
+Choice = tuple[Sequence[Member], bool]
+"""The members to open, and whether they are what was sought."""
+Chooser = Callable[[Sequence[Member], Content], Choice]
 
 
 class Unpacker:
@@ -48,10 +66,17 @@ class Unpacker:
     containers, which is the likelier cause, and which shows only at their end.
     """
 
-    def __init__(self, raw: RawFile, stream: BinaryIO, settings: ReadSettings) -> None:
+    def __init__(
+        self,
+        raw: RawFile,
+        stream: BinaryIO,
+        settings: ReadSettings,
+        algorithms: Collection[str] = (),
+    ) -> None:
+        """Each layer is hashed by the `algorithms`, as it is read."""
         stream.seek(0)
         self._file = Content(raw.name, stream, stream.read(_HEAD_BYTES))
-        self._size, self._settings = raw.size, settings
+        self._size, self._settings, self._algorithms = raw.size, settings, algorithms
         self._open: list[UnpackedStream] = []
         self._unpacked: Counter[int] = Counter()
         self._members = 0
@@ -71,50 +96,63 @@ class Unpacker:
     def data_files(self) -> Iterator[Content]:
         """Yields each data file, which must be read before the next is asked for."""
         decrypt = self._settings.decrypt
-        for content in self._files_in(self._file):
+        for content in self._files_in(self._file, self._choose_data):
             if decrypt and decrypt.signed_by and not content.is_signed:
                 raise Unreadable(
                     "it is not a signed OpenPGP message, which source.decrypt.signed_by asks for"
                 )
             yield content
 
-    def _files_in(self, content: Content) -> Iterator[Content]:
+    def manifests(self) -> list[bytes]:
+        """Returns the manifests in the file's archive. Any other file is left unread."""
+        found = []
+        for content in self._files_in(self._file, self._choose_manifests):
+            if not content.is_chosen:
+                break
+            found.append(_small(content))
+        return found
+
+    def as_manifest(self) -> list[bytes]:
+        """Returns the content of a file that is itself a manifest."""
+        contents = self._files_in(self._file, lambda members, _: (matching(members, "*"), True))
+        return list(map(_small, contents))
+
+    def _files_in(self, content: Content, choose: Chooser) -> Iterator[Content]:
         container = container_of(content.head)
         if isinstance(container, Wrapper):
-            yield from self._files_in(self._unwrap(content, container))
+            yield from self._files_in(self._unwrap(content, container), choose)
             self._finish_last()
             return
-        if container and container.seeks and content.depth:
+        if container and container.seeks and content.layers:
             content = replace(content, stream=in_memory(content.stream))
         if container is None or (members := self._list(content, container)) is None:
             yield content
             return
-        chosen, is_chosen = self._choose(members, content)
-        if content.depth and any(a.offset > b.offset for a, b in pairwise(chosen)):
+        chosen, is_chosen = choose(members, content)
+        if content.layers and any(a.offset > b.offset for a, b in pairwise(chosen)):
             # Each step back would unpack the archive again from its start.
-            whole = in_memory(content.stream)
-            whole.seek(0)
-            chosen, _ = self._choose(container.members(whole) or [], content)
+            chosen, _ = choose(container.members(in_memory(content.stream)) or [], content)
         for member in chosen:
             self._member = member.name
             inner = self._enter(content, member.name, member.open)
-            yield from self._files_in(replace(inner, is_chosen=is_chosen))
+            yield from self._files_in(replace(inner, is_chosen=is_chosen), choose)
             self._finish_last()
         self._member = None
 
-    def _choose(self, members: Sequence[Member], archive: Content) -> tuple[list[Member], bool]:
-        """Returns the members to read, and whether `source.member` has now had its match."""
-        manifests = self._manifests(members, archive)
+    def _choose_data(self, members: Sequence[Member], archive: Content) -> Choice:
+        template, pattern = self._settings.manifest, self._settings.member
+        manifests = set(matching(members, manifest_glob(template)) if template else ())
         members = [member for member in members if member not in manifests]
-        pattern = self._settings.member
         if pattern and (found := matching(members, pattern)):
             return found, True
         return [only_data_file(members, None if archive.is_chosen else pattern)], archive.is_chosen
 
-    def _manifests(self, members: Sequence[Member], archive: Content) -> list[Member]:
-        if not (template := self._settings.manifest):
-            return []
-        return matching(members, glob.escape(manifest_name(template, archive.name)))
+    def _choose_manifests(self, members: Sequence[Member], archive: Content) -> Choice:
+        data = matching(members, self._settings.member or "*")
+        if found := manifests_for(members, self._settings.manifest or "", archive.name, data):
+            return found, True
+        is_nested = len(members) == 1 and unwrapped_name(members[0].name) != members[0].name
+        return members if is_nested else [], False
 
     def _list(self, content: Content, archive: Archive) -> list[Member] | None:
         content.stream.seek(0)
@@ -132,17 +170,20 @@ class Unpacker:
         return replace(inner, is_signed=packed.is_signed or wrapper.verifies_sender)
 
     def _enter(self, outer: Content, name: str, start: Callable[[], Opened]) -> Content:
-        depth = outer.depth + 1
-        limits.check_container_depth(depth)
-        self._open.append(stream := UnpackedStream(start, partial(self._count, depth)))
+        layer = Layer(name, [hashlib.new(a, usedforsecurity=False) for a in self._algorithms])
+        layers = (*outer.layers, layer)
+        limits.check_container_depth(len(layers))
+        self._open.append(stream := UnpackedStream(start, partial(self._note, layers)))
         return replace(
-            outer, name=name, stream=cast(BinaryIO, stream), head=stream.head, depth=depth
+            outer, name=name, stream=cast(BinaryIO, stream), head=stream.head, layers=layers
         )
 
-    def _count(self, depth: int, size: int) -> None:
+    def _note(self, layers: Sequence[Layer], data: bytes) -> None:
         """All the files at one depth count together, against the size that was delivered."""
-        self._unpacked[depth] += size
-        limits.check_unpacked(self._unpacked[depth], self._size)
+        self._unpacked[len(layers)] += len(data)
+        limits.check_unpacked(self._unpacked[len(layers)], self._size)
+        for hasher in layers[-1].hashers:
+            hasher.update(data)
 
     def _finish_last(self) -> None:
         self._open[-1].verify()
@@ -158,3 +199,10 @@ class Unpacker:
         if self._member:
             error.args = (f"{one_line(self._member)}: {error}",)
         raise error from None
+
+
+def _small(manifest: Content) -> bytes:
+    manifest.stream.seek(0)
+    data = manifest.stream.read(limits.MAX_MANIFEST_BYTES + 1)
+    limits.check_manifest(len(data))
+    return data

@@ -1,0 +1,1 @@
+"""The control files that come with deliveries."""

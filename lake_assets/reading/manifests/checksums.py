@@ -1,0 +1,100 @@
+"""Compares a delivery with the checksums that its manifest states."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from posixpath import basename, splitext
+from typing import NamedTuple
+
+import polars as pl
+
+from lake_assets.errors import Unreadable, as_setting
+from lake_assets.escaping import one_line
+from lake_assets.reading import limits
+from lake_assets.reading.detection import unwrapped_name
+from lake_assets.reading.inputs import Input, RawFile
+from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.unpacking.unpacker import Layer, Unpacker
+
+_ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+"""By the length of a checksum in hexadecimal."""
+_CHECKSUM = re.compile(r"(?:(?:md5|sha-?\d+)[:=])?([0-9a-f]+)")
+_ALGORITHM_FIELD = re.compile(r"(?:.*_)?(?:md_?5|sha_?(?:1|256|512))(?:_?(?:sum|checksum|hash))?")
+_VAGUE_FIELD = re.compile(r"(?:.*_)?(?:check_?sum|hash|digest)")
+
+
+class _Statement(NamedTuple):
+    """A row of a manifest."""
+
+    words: set[str]
+    """Its values, one of which may name a file."""
+    checksums: list[str]
+
+
+def verify_checksums(source: Input, manifest: pl.DataFrame, field: str | None) -> None:
+    """Raises Unreadable unless each data file, or a container around it, has its stated checksum.
+
+    `field` is `source.checksum`. The files are read only if the manifest states a checksum.
+    """
+    statements = [] if field == "none" else list(_statements(manifest, field))
+    stated = {checksum for statement in statements for checksum in statement.checksums}
+    if not stated:
+        if field not in (None, "none"):
+            raise Unreadable(f"its manifest states no checksum in `{field}`")
+        return
+    algorithms = {_ALGORITHMS[len(checksum)] for checksum in stated}
+    for raw in source.files:
+        for layers in _layers_of(raw, source.settings, algorithms):
+            found = {hasher.hexdigest() for layer in layers for hasher in layer.hashers}
+            own = [each for each in statements if not each.words.isdisjoint(_names(layers))]
+            if own:
+                matches = all(found.intersection(s.checksums) for s in own if s.checksums)
+            else:
+                matches = not found.isdisjoint(stated)
+            if not matches:
+                raise Unreadable(
+                    f"the checksum of {one_line(layers[-1].name)} is not one that its manifest "
+                    "states for it; ask for it again"
+                )
+
+
+def _statements(manifest: pl.DataFrame, field: str | None) -> Iterator[_Statement]:
+    names = manifest.columns
+    sure = [n for n in names if (n == field if field else _ALGORITHM_FIELD.fullmatch(n))]
+    # These may hold a total of some column instead, which is for a rule to check.
+    vague = [] if field else [n for n in names if n not in sure and _VAGUE_FIELD.fullmatch(n)]
+    for row in manifest.iter_rows(named=True):
+        values = {name: value.strip().lower() for name, value in row.items() if value}
+        checksums = []
+        for name in filter(values.get, (*sure, *vague)):
+            if (found := _CHECKSUM.fullmatch(values[name])) and len(found[1]) in _ALGORITHMS:
+                checksums.append(found[1])
+            elif name in sure:
+                raise Unreadable(
+                    f"`{name}` in its manifest is not MD5, SHA-1, SHA-256 or SHA-512 in "
+                    f"hexadecimal; to check none, set {as_setting('source.checksum', 'none')}"
+                )
+        yield _Statement({basename(value) for value in values.values()}, checksums)
+
+
+def _layers_of(
+    raw: RawFile, settings: ReadSettings, algorithms: Collection[str]
+) -> list[Sequence[Layer]]:
+    """Returns for each data file its hashed layers, from the delivered file inwards."""
+    with raw.open() as stream:
+        hashers = []
+        for algorithm in algorithms:
+            stream.seek(0)
+            hasher = hashlib.new(algorithm, usedforsecurity=False)
+            while piece := stream.read(limits.MEGABYTE):
+                hasher.update(piece)
+            hashers.append(hasher)
+        with Unpacker(raw, stream, settings, algorithms) as unpacker:
+            return [(Layer(raw.name, hashers), *each.layers) for each in unpacker.data_files()]
+
+
+def _names(layers: Sequence[Layer]) -> set[str]:
+    """Returns what a manifest may call the innermost layer, or one around it."""
+    names = [basename(layer.name).lower() for layer in layers]
+    plain = unwrapped_name(names[-1])
+    return {*names, plain, splitext(plain)[0]}
