@@ -87,6 +87,8 @@ class ReadSettings:
     """The keys for files that are encrypted with OpenPGP."""
     manifest: str | None = None
     """A control file beside each delivery, or inside it, such as `{stem}.ctl`."""
+    name: str | None = None
+    """A regular expression, sought in each file's path. Its named groups become columns."""
     member: str | None = None
     """A glob that chooses files in a zip or tar. One with a single data file needs none."""
     records: str | None = None
