@@ -20,6 +20,7 @@ from lake_assets.quality.rule_types import RULE_TYPES
 from lake_assets.quality.ruleset import Clause, Ruleset
 from lake_assets.reading.column_names import normalised_names
 from lake_assets.reading.dataframes import as_polars
+from lake_assets.reading.file_reader import unpacked_start
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.typed_columns import to_lake_types
@@ -255,7 +256,9 @@ class _File:
             )
         self.rows = reading.rows
         if self._judges_headers and reading.layout:
-            written = FORMATS[reading.layout.format].written_names(self.path, reading.layout)
+            format = FORMATS[reading.layout.format]
+            content = unpacked_start(self._input, whole=format.binary) or self.path
+            written = format.written_names(content, reading.layout)
             self.headers = written if [*map(normalise, written)] == [*reading.read_as] else ()
         plan = self._plan_for(reading.read_as)
         return plan.combine([block.partial for block in blocks], [_ID], lambda _: references)[_ID]

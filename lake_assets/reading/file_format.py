@@ -72,7 +72,7 @@ class FileFormat:
     allows_binary: bool = False
     """A feed that states this format may also send files of a binary one."""
     defaults: FormatDefaults = FormatDefaults()
-    written_names: Callable[[Path, Layout], list[str]] = lambda path, layout: []
+    written_names: Callable[[Path | BinaryIO, Layout], list[str]] = lambda path, layout: []
     """Returns the column names as the file spells them, for the rules that judge those."""
     serdes: tuple[Serde, ...] = ()
     """With none, Athena cannot read the raw files."""

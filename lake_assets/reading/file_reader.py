@@ -93,6 +93,18 @@ class FileReader:
         )
 
 
+def unpacked_start(source: Input, whole: bool) -> BinaryIO | None:
+    """Returns the start or the `whole` of a packed input's first file; None if it is plain."""
+    raw = source.files[0]
+    with raw.open() as stream, Unpacker(raw, stream, source.settings) as unpacker:
+        if not (content := next(unpacker.data_files())).layers:
+            return None
+        if whole:
+            return in_memory(content.stream)
+        content.stream.seek(0)
+        return io.BytesIO(content.stream.read(limits.PIECE_BYTES))
+
+
 def _is_packed(head: bytes, settings: ReadSettings) -> bool:
     """Whether a file is in a container, or must be in one that proves who sent it."""
     return bool(detection.container_of(head) or (settings.decrypt and settings.decrypt.signed_by))

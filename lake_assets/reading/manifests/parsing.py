@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from lake_assets.errors import Unreadable
+from lake_assets.errors import Unreadable, as_setting
 from lake_assets.reading import limits
 from lake_assets.reading.column_names import normalised_names
 from lake_assets.reading.inputs import Input, RawFile
@@ -20,6 +20,8 @@ from lake_assets.reading.unpacking.unpacker import Unpacker
 
 _PAIR = re.compile(r"([^\W\d][\w .-]{0,99})[=:](.*)")
 _CHECKSUM_LINE = re.compile(r"([0-9a-fA-F]{32,128})(?:\s+\*?(.+))?")
+_TAGGED_CHECKSUM_LINE = re.compile(r"[\w-]+ ?\((.+)\) ?= ?([0-9a-fA-F]{32,128})")
+_CHECKSUM = re.compile(r"[0-9a-fA-F]{32}")
 
 
 def read_manifests(source: Input, beside: RawFile | None) -> list[bytes]:
@@ -49,11 +51,18 @@ def _parse(data: bytes, settings: ReadSettings) -> pl.DataFrame:
         return _table(_json_records(text))
     if all(sums := [_CHECKSUM_LINE.fullmatch(line) for line in lines]):
         return _table([{"checksum": line[1], "file": line[2]} for line in sums if line])
+    if all(sums := [_TAGGED_CHECKSUM_LINE.fullmatch(line) for line in lines]):
+        return _table([{"checksum": line[2], "file": line[1]} for line in sums if line])
     if all(pairs := [_PAIR.fullmatch(line) for line in lines]):
         return _table(_paired_records([(pair[1], pair[2]) for pair in pairs if pair]))
-    data = "\n".join(lines).encode()
+    if _CHECKSUM.search(lines[0]):  # it would become a column's name, and go unchecked
+        raise Unreadable(
+            "it states a checksum, but has no header to name its fields; to check none, set "
+            + as_setting("source.checksum", "none")
+        )
+    data = "\n".join(line for line in text.splitlines() if not line.startswith("#")).encode()
     file = RawFile("manifest.csv", len(data), partial(io.BytesIO, data))
-    source = Input(0, (file,), ReadSettings(header=True, skip_rows=0))
+    source = Input(0, (file,), ReadSettings(header=True))
     return read_frame(source, needed=lambda name: False)
 
 

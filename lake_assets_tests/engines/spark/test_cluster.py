@@ -20,6 +20,7 @@ from lake_assets.quality.measuring.retained_rows import RetainedRows
 from lake_assets.services import connect
 from lake_assets_tests.engines.spark import tasks
 from lake_assets_tests.quality.support import NOW
+from lake_assets_tests.reading.containers.support import CSV, ROWS, zipped
 from lake_assets_tests.sandbox import Sandbox
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -222,3 +223,21 @@ def test_custom_sql_has_the_local_clock_overflow_and_time_limit(spark, monkeypat
         ask("select max(a.n * b.n * c.n * d.n) from primary a, primary b, primary c, primary d")
     monkeypatch.undo()
     assert ask("select count(*) from primary").item() == 2000
+
+
+def test_executors_decrypt_unpack_and_read_manifests(box, gpg, on_cluster, spark):
+    box.configure(engine=on_cluster)
+    gpg.write_keys(box.root / "keys")
+    box.feed(
+        "f",
+        """
+        source: {manifest: m.txt, decrypt: {key_path: keys/ours.asc, signed_by: keys/sender.asc}}
+        rules: Rules = [AggregateMatch "sum(id)" "sum(manifest.total)" = 1]
+        """,
+    )
+    for name, total, signer in (("a", 3, "acme"), ("b", 4, "acme"), ("c", 3, None)):
+        archive = zipped({"a.csv": CSV, "m.txt": f"total={total}"})
+        box.drop(f"f/{name}.zip.pgp", gpg.encrypt(archive, signer=signer))
+    reasons = [[reason.kind for reason in d.reasons] for d in box.catch_up("f").values()]
+    assert reasons == [[], ["quality"], ["unreadable"]]
+    assert box.rows("f", "id", "item") == ROWS

@@ -104,6 +104,9 @@ def test_a_checksum_may_be_of_the_file_or_of_what_it_holds(box):
         "number": ("loaded", lambda file, member: "checksum=1234"),
         "wrong": ("held", lambda file, member: f'{{"checksum": "{other}"}}'),
         "swapped": ("held", lambda file, member: f"table,md5\nx,{other}\ny,{md5(member)}"),
+        "tagged": ("held", lambda file, member: f"MD5 (x.csv.gz) = {other}"),
+        "bare": ("held", lambda file, member: f"x.csv.gz|1|{other}"),
+        "titled": ("held", lambda file, member: f"Control file\n\nfile,rows,md5\nx,1,{other}"),
         "cut": ("held", lambda file, member: f"md5={md5(file)[:-1]}"),
     }
     for name, (_, manifest) in cases.items():

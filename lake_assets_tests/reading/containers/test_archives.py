@@ -13,6 +13,7 @@ from functools import partial
 import polars as pl
 import pytest
 
+from lake_assets import check
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 from lake_assets_tests.advice import follow_advice
@@ -56,6 +57,13 @@ def test_any_format_may_be_inside(method):
     data = written(method)
     for packed in (zipped({"a": data}), tarred({"a": data}, "gz"), gzip.compress(data)):
         assert rows(packed) == ROWS
+
+
+@pytest.mark.parametrize("method", ["write_parquet", "write_csv"])
+def test_a_check_sees_the_names_as_the_member_spells_them(method, tmp_path):
+    getattr(pl.DataFrame({"Order ID": [1], "Qty": [2]}), method)(out := io.BytesIO())
+    (path := tmp_path / "a.zip").write_bytes(zipped({"a": out.getvalue()}))
+    assert check(path, 'Rules = [ColumnNamesMatchPattern "[A-Z].*"]').passed
 
 
 def test_a_members_name_tells_its_format():

@@ -3,6 +3,10 @@
 import gzip
 import pickle
 import random
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -128,3 +132,21 @@ def test_the_keys_travel_with_the_settings_and_are_never_shown(gpg, tmp_path):
     (tmp_path / "ours.asc").unlink()
     assert pickle.loads(pickle.dumps(settings)).decrypt.keys == keys
     assert PASSPHRASE not in f"{settings!r} {keys!r} {settings.model_dump_json()}"
+
+
+KILLED = """
+import os, sys
+from lake_assets.config.decrypt import Decrypt
+from lake_assets.reading.containers._gnupg.keyring import keyring_of
+print(keyring_of(Decrypt(key_path=sys.argv[1]).keys).command[2], flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_killed_process_leaves_no_copy_of_the_key(keys):
+    done = subprocess.run([sys.executable, "-c", KILLED, keys["key_path"]], capture_output=True)
+    home, deadline = Path(done.stdout.decode().strip()), time.monotonic() + 20
+    assert home.name.startswith("lake-gpg-"), done.stderr
+    while home.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not home.exists()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -43,7 +44,7 @@ def split(file: OpenFile, size: int) -> list[Section]:
     return [lines] if dialect.names else []
 
 
-def written_names(path: Path, layout: Layout) -> list[str]:
+def written_names(path: Path | BinaryIO, layout: Layout) -> list[str]:
     """Returns the column names as the file spells them."""
     if not (layout.delimiter and layout.header_lines):
         return []

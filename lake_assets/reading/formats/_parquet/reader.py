@@ -65,7 +65,7 @@ def split(file: OpenFile, size: int) -> Iterator[Section]:
             first, line, rows, filled = end, line + rows, 0, 0
 
 
-def written_names(path: Path, layout: Layout) -> list[str]:
+def written_names(path: Path | BinaryIO, layout: Layout) -> list[str]:
     """Returns the column names as the file spells them."""
     return pl.scan_parquet(path, glob=False).collect_schema().names()
 
