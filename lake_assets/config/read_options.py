@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from lake_assets.config.base import ColumnNames, Settings, Texts
+from lake_assets.config.decrypt import Decrypt
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.settings import ReadSettings, date_format_parts
@@ -47,6 +48,18 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     null_values: Texts = ()
     carry: Texts = ()
     trailer: Trailer | None = None
+    decrypt: Decrypt | None = None
+
+    @field_validator("manifest")
+    @classmethod
+    def _manifest_name(cls, text: str | None) -> str | None:
+        fixed = re.sub(r"\{(?:stem|name)\}", "", text or "")
+        if text is not None and (not fixed.strip(".") or set(fixed) & set("/\\{}*?")):
+            raise ValueError(
+                'give a file name with no folder or glob, such as "{stem}.ctl", "{name}.md5" or '
+                "manifest.json"
+            )
+        return text
 
     @field_validator("name")
     @classmethod

@@ -120,6 +120,9 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     nulled: tuple[tuple[str, int], ...] = ()
     """Columns of numbers or dates, and how many values such as `N/A` were read as NULL."""
     unread_sheets: tuple[str, ...] = ()
+    manifest: StoredFile | None = None
+    """The manifest that lay beside it."""
+    manifest_sha256: str = ""
 
     @property
     def path(self) -> tuple[bool, str]:

@@ -46,6 +46,7 @@ class Reading:
     """The `source` settings that would read it, if that is sure."""
     nulled: Mapping[str, int] = field(default_factory=dict)
     """By column of numbers or dates, how many values such as `N/A` were read as NULL."""
+    manifest: pl.DataFrame | None = None
 
     @classmethod
     def refused(cls, error: Unreadable) -> "Reading":

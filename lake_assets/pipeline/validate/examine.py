@@ -20,6 +20,7 @@ from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.originals import Original, is_unchanged
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
+from lake_assets.pipeline.validate.manifests import with_manifests
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.inputs import FileInfo
 from lake_assets.reading.inputs import Expectation, Input, RawFile, Transform
@@ -116,7 +117,9 @@ def examine(
     inputs = [_input(ctx.feed, d, originals[d.id], transform) for d in deliveries]
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
+    inputs, refused = with_manifests(ctx, deliveries, inputs)
     exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
+    exam.deliveries |= {id: unreadable(cause) for id, cause in refused.items()}
     for examined in exam.deliveries.values() if expectation.masked else ():
         examined.reading = _without_masked_fields(examined.reading, expectation)
     for id, (store, files) in originals.items():
