@@ -57,6 +57,11 @@ def _column_name(text: str) -> str:
     return name
 
 
+def _header(text: str) -> str:
+    _column_name(text)
+    return text
+
+
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -64,6 +69,7 @@ def _as_list(value: object) -> object:
 OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
+Headers = Annotated[tuple[Annotated[str, AfterValidator(_header)], ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
+    Headers,
     OneOrMany,
     SettingError,
     Settings,
@@ -21,7 +22,7 @@ from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions, Regex
 from lake_assets.load_modes import LOAD_MODES, LoadMode
 from lake_assets.reading.settings import ColumnFormat, date_format_parts
-from lake_assets.schema.names import OP
+from lake_assets.schema.names import OP, normalise, spell_out
 from lake_assets.schema.types import MAX_PRECISION, canonical
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
@@ -93,7 +94,7 @@ class ColumnSettings(Settings):
 
     type: Annotated[str, AfterValidator(canonical)] | None = None
     """A Glue type name. A value that will not cast whole makes a bad row."""
-    aliases: ColumnNames = Field(default=(), alias="from")
+    headers: Headers = Field(default=(), alias="from")
     """Other headers that mean this column."""
     required: bool = True
     """`false`: its absence is no drift."""
@@ -107,6 +108,16 @@ class ColumnSettings(Settings):
     """Implied decimals: with 2, `1250` is 12.50."""
     null_values: Texts = ()
     """Spellings of NULL in this column alone."""
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """Its `from` headers, as column names."""
+        return tuple(map(normalise, self.headers))
+
+    @property
+    def exact_aliases(self) -> tuple[str, ...]:
+        """As `aliases`, with the symbols spelled out that tell `Margin %` from `Margin`."""
+        return tuple(map(spell_out, self.headers))
 
     @property
     def written_as(self) -> ColumnFormat:

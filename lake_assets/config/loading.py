@@ -211,9 +211,19 @@ def _follow_aliases(settings: FeedSettings) -> FeedSettings:
     own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     if not own:
         return settings
+    # With its symbols gone, `Margin %` may also be the name of another column, or of several.
+    exact = {alias for column in settings.columns.values() for alias in column.exact_aliases}
+    masks = {
+        name: settings.mask[alias]
+        for name, column in settings.columns.items()
+        for alias in column.aliases
+        if alias in settings.mask and alias not in exact
+    }
+    masks |= {own[n] if n in exact and n in own else n: mask for n, mask in settings.mask.items()}
+    own = {old: new for old, new in own.items() if old in exact or old not in settings.columns}
     return settings.model_copy(
         update={
-            "mask": {own.get(name, name): mask for name, mask in settings.mask.items()},
+            "mask": masks,
             "key": tuple(own.get(name, name) for name in settings.key),
             "partition_by": tuple(own.get(name, name) for name in settings.partition_by),
             "order_by": settings.order_by and own.get(settings.order_by, settings.order_by),

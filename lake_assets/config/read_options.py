@@ -2,19 +2,21 @@
 
 import codecs
 import re
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
-from lake_assets.config.base import ColumnNames, Settings, Texts
+from lake_assets.config.base import ColumnNames, SettingError, Settings, Texts
 from lake_assets.reading.formats import FORMATS
-from lake_assets.reading.settings import ReadSettings, date_format_parts
+from lake_assets.reading.settings import NO_QUOTE, WHITESPACE, ReadSettings, date_format_parts
 
 if TYPE_CHECKING:
     FormatName = str
 else:
     FormatName = Literal[tuple(FORMATS)]
+
+_MOST_HEADER_ROWS = 20
 
 
 def _regex(text: str) -> str:
@@ -53,15 +55,40 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
             raise ValueError("this is a number of lines, so 0 or more")
         return count
 
-    @field_validator("delimiter")
+    @field_validator("header_rows", "skip_rows_after_header")
     @classmethod
-    def _one_character(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        text = {"tab": "\t", "\\t": "\t"}.get(text, text)
-        if len(text.encode()) != 1 or text in '"\r\n':
-            raise ValueError("a delimiter is one ASCII character, or the word `tab`")
+    def _a_few_rows(cls, count: int | None, info: ValidationInfo) -> int | None:
+        fewest = int(info.field_name == "header_rows")
+        if count is not None and not fewest <= count <= _MOST_HEADER_ROWS:
+            raise ValueError(f"this is a number of rows, from {fewest} to {_MOST_HEADER_ROWS}")
+        return count
+
+    @field_validator("delimiter", "comment")
+    @classmethod
+    def _within_a_line(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r"[^\r\n]+", text):
+            raise ValueError("this is one or more characters, with no line end")
+        return "\t" if text in ("tab", "\\t") else text
+
+    @field_validator("quote", "escape")
+    @classmethod
+    def _one_symbol(cls, text: str | None, info: ValidationInfo) -> str | None:
+        is_quote = info.field_name == "quote"
+        if text is None or (is_quote and text == NO_QUOTE):
+            return text
+        if len(text) != 1 or text.isspace() or (text.isascii() and text.isalnum()):
+            raise ValueError("this is one symbol" + ", or the word `none`" * is_quote)
         return text
+
+    @model_validator(mode="after")
+    def _distinct_marks(self) -> Self:
+        delimiter = "" if self.delimiter == WHITESPACE else self.delimiter or ""
+        for key, mark in (("quote", self.quote), ("escape", self.escape)):
+            if mark and mark != NO_QUOTE and mark in delimiter:
+                raise SettingError(f"the delimiter cannot hold the {key} character", "delimiter")
+        if self.comment and self.comment[0] == self.quote:
+            raise SettingError("a comment cannot start with the quote character", "comment")
+        return self
 
     @field_validator("date_format")
     @classmethod

@@ -117,6 +117,8 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     """Why it is to be judged once more, though it has loaded before."""
     extends: int = 0
     """The unfinished version of the file that this one completes, whose rows had loaded."""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
 
     @property
     def path(self) -> tuple[bool, str]:

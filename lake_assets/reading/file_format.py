@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lake_assets.reading.column_names import ColumnNamer
     from lake_assets.reading.outputs import Layout
     from lake_assets.reading.settings import ReadSettings
+    from lake_assets.reading.text.syntax import Syntax
 
 
 @dataclass(frozen=True)
@@ -120,3 +121,5 @@ class TextSection(Section):
     delimiter: str | None = None
     """Given if a quoted field may hold line ends."""
     is_last: bool = True
+    syntax: Syntax | None = None
+    """Given if the lines must be rewritten to show where their quotes open and close."""

@@ -24,6 +24,10 @@ class Layout:
     """The file states each column's type, so none is inferred."""
     omits_nulls: bool = False
     """A record may leave a field out rather than write NULL."""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
+    header: tuple[str, ...] = ()
+    """The header's cells, where a plain CSV reader would not find them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+WHITESPACE = "whitespace"
+NO_QUOTE = "none"
+
 _SPELLINGS = {
     "%Y": "yyyy YYYY uuuu",
     "%y": "yy YY",
@@ -74,15 +77,19 @@ class ReadSettings:
     header: bool | None = None
     """`false` takes names and order from `columns`. By default true, and false for `dms`."""
     delimiter: str | None = None
-    """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
+    """Any text, `tab` or `whitespace`. By default the file's comma, semicolon, tab or pipe."""
     quote: str = '"'
     """The character that quotes a field, or `none`."""
     escape: str | None = None
-    """The character that makes the next one plain text, such as a backslash."""
+    """The character that makes a quote, delimiter or line end plain text, such as a backslash."""
     comment: str | None = None
     """Lines that start with this are left out."""
-    header_rows: int = 1
-    """Rows that together name the columns: Actual over Amount is `actual_amount`."""
+    header_rows: int | None = None
+    """Rows that together name the columns: Actual over Amount is `actual_amount`. By default 1."""
+    skip_rows_after_header: int = 0
+    """Rows to leave out directly below the header, such as one of units."""
+    blank_lines: Literal["skip", "keep"] | None = None
+    """In a file of one column, `keep` reads a blank line as NULL, and `skip` leaves it out."""
     multiline: bool = False
     """`true` accepts a quoted cell even when its lines look like rows of the file."""
     encoding: str = "utf-8"

@@ -28,6 +28,10 @@ ENDS = "#ends"
 _WORD_BOUNDARY = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 )
+_SYMBOLS = {"%": "pct", "#": "num", "$": "usd", "€": "eur", "£": "gbp", "¥": "yen", "+": "plus"}
+_SYMBOLS |= {"<": "lt", ">": "gt", "=": "eq", "≤": "le", "≥": "ge", "°": "deg", "&": "and"}
+_SYMBOLS |= {"*": "star", "@": "at"}
+_MINUS = re.compile(r"(?<![^\W_])-(?=\d)|(?<=\w)-(?=\)?$)|(?<=\()-(?=\))")
 
 
 @lru_cache(maxsize=65536)
@@ -39,6 +43,19 @@ def normalise(name: str) -> str:
     words = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in spaced).split()
     snake = ("_" if words and text.startswith("_") else "") + "_".join(words)
     return f"source{snake}" if snake in RESERVED else snake
+
+
+@lru_cache(maxsize=65536)
+def spell_out(name: str) -> str:
+    """As `normalise`, with symbols as words: `Margin %` is `margin_pct`."""
+
+    def word(character: str) -> str:
+        if character in _SYMBOLS:
+            return f" {_SYMBOLS[character]} "
+        is_symbol = unicodedata.category(character) in ("Sc", "Sm") and not character.isascii()
+        return f" {unicodedata.name(character).lower()} " if is_symbol else character
+
+    return normalise("".join(map(word, _MINUS.sub(" minus ", name.strip()))))
 
 
 def natural_key(name: str) -> str:

@@ -64,6 +64,9 @@ def show(session: Session, feed: str, file: str, most_rows: int) -> None:
     session.say(f"{story['size']:,} bytes, SHA-256 {story['sha256'] or 'not taken'}")
     counts = (f"{story[key]:,} {key}" for key in ("loaded", "quarantined", "filtered"))
     session.say(f"{story['rows']:,} rows: {', '.join(counts)}")
+    if skipped := story["skipped_lines"]:
+        runs = (f"line {a}" if a == b else f"lines {a} to {b}" for a, b in skipped)
+        session.say(f"Skipped, as neither header nor rows: {' and '.join(runs)}")
     if related := story["related"]:
         relation = "Duplicate of" if story["state"] == "duplicate" else "Superseded by"
         session.say(f"{relation} {one_line(related['file'])} (#{related['id']})")

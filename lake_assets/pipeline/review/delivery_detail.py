@@ -29,6 +29,7 @@ def delivery_detail(ctx: FeedContext, delivery: Delivery, most_rows: int) -> dic
         "sha256": delivery.sha256,
         "size": delivery.size,
         "loaded_at": delivery.loaded_at or None,
+        "skipped_lines": [list(run) for run in delivery.skipped_lines],
         "related": related and {"id": related.id, "file": related.file},
         "rules": results,
         "decisions": [asdict(decision) for decision in delivery.decisions],

@@ -115,6 +115,8 @@ class Batch:
                 delivery = delivery.replace(etag="", sha256="")
             return self._hold(delivery, [unreadable_reason(reading.unreadable)])
         delivery = delivery.replace(rows=reading.rows, results_entry=self.state.head + 1)
+        if reading.layout and reading.layout.skipped_lines != delivery.skipped_lines:
+            delivery = delivery.replace(skipped_lines=reading.layout.skipped_lines)
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")
             accepted = waivers.cover(empty) or delivery.replay_reason

@@ -49,7 +49,10 @@ def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     declared |= dict.fromkeys([*as_text, *([OP] if settings.mode.has_operations else [])], "string")
     agreed = schema.known_types
-    aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
+    # `from: Margin %` takes `Margin` as well, unless that is a column of its own.
+    own, columns = {*settings.columns, *(c.name for c in schema.agreed)}, settings.columns.items()
+    aliases = {a: name for name, column in columns for a in column.aliases if a not in own}
+    aliases |= {a: name for name, column in columns for a in column.exact_aliases}
     named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
     return Expectation(
         declared=declared,

@@ -8,11 +8,13 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
+from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 from lake_assets.reading.file_format import TextSection
 from lake_assets.reading.file_reader import FileReader
 from lake_assets.reading.inputs import Expectation, Input, RawFile
 from lake_assets.reading.text import boundaries, encoding
+from lake_assets.reading.text.syntax import Syntax
 
 T = TypeVar("T")
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -20,7 +22,6 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 # Each file costs a request, however small it is.
 FILES_PER_SPLIT = 100
 _LINE_END = re.compile(rb"\r\n|\n|\r(?=[^\n])")
-_OPEN_QUOTE = b'"\n'
 _SEEK_BYTES = 64 << 10
 
 
@@ -108,17 +109,20 @@ def _line_range(job: tuple[TextSection, int, int]) -> _LineRange | None:
     """Of the lines that start within a range of bytes. None if one of them is past all limits."""
     body, start, end = job
     with body.open() as stream:
-        first = start if start == body.start else _line_start(stream, start)
-        last = _line_start(stream, end)
+        escape = body.syntax.escape if body.syntax else None
+        first = start if start == body.start else _unescaped_line_start(stream, start, escape)
+        last = _unescaped_line_start(stream, end, escape)
         if first is None or last is None:
             return None
         stream.seek(first)
         data = stream.read(last - first)
+    if body.syntax:
+        return _rewritten_range(data, last, body.syntax)
     delimiter = body.delimiter
     lines = encoding.count_lines(data)
     line_range = _LineRange(lines, not data.strip(boundaries.BLANK), {}, {})
     for quoted in (False, True) if delimiter else (False,):
-        text = _OPEN_QUOTE + data if quoted else data
+        text = boundaries.OPEN_QUOTE + data if quoted else data
         cut = boundaries.last_boundary(text, delimiter) - (len(text) - len(data))
         above = lines - encoding.count_lines(data[cut:]) if cut > 0 else 0
         line_range.last_cut[quoted] = _Cut(first + cut, above) if cut > 0 else None
@@ -126,6 +130,34 @@ def _line_range(job: tuple[TextSection, int, int]) -> _LineRange | None:
             delimiter and boundaries.ends_in_quotes(text, delimiter)
         )
     return line_range
+
+
+def _rewritten_range(data: bytes, end: int, syntax: Syntax) -> _LineRange | None:
+    """Rewriting moves every offset, so such a range can be cut only at its end."""
+    lines = encoding.count_lines(data)
+    try:
+        texts = {quoted: syntax.rewrite(data, in_quotes=quoted) for quoted in (False, True)}
+    except Unreadable:
+        return None  # whoever reads the file whole can name the line
+    ends_quoted = {
+        q: boundaries.ends_in_quotes(text, syntax.separator) for q, text in texts.items()
+    }
+    cuts = {q: None if ends or not data else _Cut(end, lines) for q, ends in ends_quoted.items()}
+    return _LineRange(lines, not texts[False].strip(boundaries.BLANK), cuts, ends_quoted)
+
+
+def _unescaped_line_start(stream: BinaryIO, offset: int, escape: str | None) -> int | None:
+    """As `_line_start`, but past any line that ends in the escape character."""
+    start = _line_start(stream, offset)
+    if not escape:
+        return start
+    endings = tuple((escape + end).encode() for end in ("\r\n", "\n", "\r"))
+    while start is not None and start - offset < limits.MAX_RECORD_BYTES:
+        before = stream.seek(max(0, start - len(endings[0])))
+        if not stream.read(start - before).endswith(endings) or not stream.read(1):
+            return start
+        start = _line_start(stream, start + 1)
+    return None
 
 
 def _line_start(stream: BinaryIO, offset: int) -> int | None:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 
-BLANK = b"\r\n\t \x1a"
+BLANK = b"\r\n\t\f \x1a"
+OPEN_QUOTE = b'"\n'
+"""Put before lines that start inside a quoted field."""
 _SOMETHING = re.compile(b"[^" + BLANK + b"]")
 _ODD_RUN_OF_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
 
@@ -114,7 +116,7 @@ def too_long(line: int) -> Unreadable:
 
 
 def escaped(delimiter: str) -> str:
-    return f"\\x{ord(delimiter):02x}"
+    return "".join(f"\\x{ord(character):02x}" for character in delimiter)
 
 
 def field_pattern(delimiter: str, end_of_text: str) -> str:

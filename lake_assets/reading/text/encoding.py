@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator
 
-from lake_assets.errors import Unreadable
+from lake_assets.errors import Unreadable, as_setting
 
 
 def is_utf8(encoding: str) -> bool:
@@ -47,5 +47,6 @@ def count_lines(data: bytes) -> int:
 def _wrong_encoding(line: int, encoding: str) -> Unreadable:
     return Unreadable(
         f"line {line} has bytes that are not {encoding}; "
-        "set source.encoding to the sender's, such as cp1252 or utf-16"
+        f"set the sender's encoding, such as {as_setting('source.encoding', 'cp1252')} or "
+        + as_setting("source.encoding", "utf-16")
     )

@@ -1,150 +1,198 @@
-"""Finds the header among a table's first rows, and names the columns."""
+"""A table's header: where it is, that it is one, and the names that it gives the columns."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from lake_assets.errors import Unreadable
-from lake_assets.reading import limits
-from lake_assets.reading.column_names import PERSONAL_DATA, ColumnNamer
+from lake_assets.errors import Unreadable, as_setting
+from lake_assets.reading.column_names import ColumnNamer
 from lake_assets.reading.file_format import OpenFile
+from lake_assets.reading.text import cells
+from lake_assets.reading.text.cells import Row, extent, filled
+from lake_assets.reading.text.titles import HeaderPlace, TitleFinder
 from lake_assets.schema.names import OP
 
-Row = Sequence[str]
-"""Trimmed cells."""
-
 SAMPLE_ROWS = 100
-_TITLE_ROWS = 30
-_WORDS_IN_A_NAME = 3
-_VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
-_DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
-_NAME = re.compile(r"(?!(?i:n/?a|null|none|nan|unknown|missing|tbd)$)[^\W\d]")
-_NOTE = re.compile(r"[#`]|sep=|[^:]*:(?: |$)")
-_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
+_UNIT = re.compile(
+    r"[(\[].+[)\]]|[%$€£°].{0,3}|\w{1,4}/\w{1,4}|[kcmµn]?[gmlsWV]|k?Wh|[hk]?Pa|EUR|USD|GBP"
+    r"|(?i:lbs?|oz|ft|mph|ppm|pcs|units?|percent|min|hours|days|years|deg ?[cf]?|count)"
+)
+_NO_HEADER = f"no header, set {as_setting('source.header', False)} and declare its `columns`"
 
 
-def filled(row: Row) -> int:
-    return sum(map(bool, row))
+@dataclass(frozen=True, slots=True)
+class Header:
+    """A header that was found among a table's first rows."""
+
+    cells: Row
+    """With several rows, each column's cells joined."""
+    at: int
+    body: int
+    """The index of the first row of data."""
+    skipped_lines: tuple[tuple[int, int], ...]
+    """The first and last of each run of lines that is neither header nor data."""
 
 
-def _extent(row: Row) -> int:
-    return max((position for position, cell in enumerate(row, 1) if cell), default=0)
+def locate(rows: Sequence[Row], file: OpenFile, sentences: Collection[int] = ()) -> HeaderPlace:
+    """Returns the likeliest place of the header. Some row must hold something."""
+    settings = file.settings
+    if settings.skip_rows is not None:
+        return HeaderPlace(next(index for index, row in enumerate(rows) if any(row)))
+    finder = TitleFinder(rows, file.namer, sentences)
+    height = (settings.header_rows or 1) + settings.skip_rows_after_header
+    return finder.find_tall(height) if height > 1 else finder.find()
 
 
-def looks_like_data(row: Row) -> bool:
-    return any(
-        PERSONAL_DATA.search(cell) or (_VALUE.fullmatch(cell) and not _PERIOD.fullmatch(cell))
-        for cell in (cell[: limits.MAX_NAME_LENGTH] for cell in row)
-    )
+def find_header(
+    rows: Sequence[Row], lines: Sequence[int], file: OpenFile, sentences: Collection[int] = ()
+) -> Header:
+    """Returns the header. Raises Unreadable, quoting nothing, unless it is sure.
 
-
-def may_be_no_header(row: Row) -> bool:
-    return looks_like_data(row) or any(map(_DATED_TEXT.search, row))
-
-
-def usual_width(rows: Sequence[Row]) -> int:
-    widths = Counter(len(row) for row in rows if any(row))
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def find_header(rows: Sequence[Row], namer: ColumnNamer) -> int:
-    """The index of the header, which a title may precede. Some row must hold something."""
-    candidates = [index for index, row in enumerate(rows) if any(row)][:_TITLE_ROWS]
-    usual = usual_width(rows)
-    width = max(_extent(row) for row in rows if len(row) == usual)
-    by_shape = candidates[0]
-    for index in candidates:
-        if not _could_be_title(rows, index, width):
-            by_shape = by_shape if looks_like_data(rows[index]) else index
-            break
-    by_name = max(candidates, key=lambda index: (namer.matches(rows[index]), -index))
-    matches = namer.matches(rows[by_name])
-    is_clear = matches > 1 or (matches and (by_name < by_shape or looks_like_data(rows[by_shape])))
-    return by_name if is_clear and matches > namer.matches(rows[by_shape]) else by_shape
-
-
-def doubtful_title(rows: Sequence[Row], at: int, namer: ColumnNamer) -> int | None:
-    """The index of a narrower row that could as well be the header, with row `at` its data."""
-    top = max((index + 1 for index in range(at) if not any(rows[index])), default=0)
-    if top == at or len(rows[top]) >= len(rows[at]) or namer.matches(rows[at]):
-        return None
-    is_prose = any(len(cell.split()) > _WORDS_IN_A_NAME for cell in rows[top])
-    notes = [row for row in rows[top:at] if may_be_no_header(row) or _NOTE.match(row[0])]
-    return None if is_prose or notes or _unlike_its_columns(rows[at], rows[at + 1 :]) else top
-
-
-def _unlike_its_columns(row: Row, body: Sequence[Row]) -> bool:
-    """Some cell is of another sort than most of those below it, as a name above numbers is."""
-
-    def sort(cell: str) -> tuple[bool, ...]:
-        digits = any(map(str.isdigit, cell))
-        return looks_like_data([cell]), digits, cell.lower() in ("true", "false")
-
-    for position, cell in enumerate(row):
-        below = [sort(other[position]) for other in body if any(other[position : position + 1])]
-        if cell and 2 * below.count(sort(cell)) < len(below):
-            return True
-    return False
-
-
-def _could_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
-    row = rows[index]
-    count = filled(row)
-    if not row[0] and count == width - 1 and len(row) >= width:
-        return False  # only the corner is blank, as over a data frame's index
-    stands_apart = index + 1 < len(rows) and not any(rows[index + 1])
-    is_note = looks_like_data(row) or row[0].endswith(":") or row[0].startswith("#")
-    if (stands_apart or count < width or may_be_no_header(row)) and _names_follow(
-        rows, index, width
-    ):
-        return True
-    if count >= width:
-        return stands_apart and is_note and row[0] != "#"
-    if any(not any(later) for later in rows[index + 1 : index + 4]) and _extent(row) < width:
-        return True
-    return count * 2 <= width or count == 1 or is_note or (len(row) < width and " " in row[0])
-
-
-def _names_follow(rows: Sequence[Row], index: int, width: int) -> bool:
-    """The next row is all words, directly above a column of nothing but numbers or dates."""
-    at = next((i for i in range(index + 1, len(rows)) if any(rows[i])), len(rows))
-    if at + 1 >= len(rows) or not any(rows[at + 1]):
-        return False
-    if (
-        filled(rows[at]) < width
-        or looks_like_data(rows[at])
-        or not all(map(_NAME.match, rows[at][:width]))
-    ):
-        return False
-    body = [row for row in rows[at + 1 :] if len(row) >= width and any(row)]
-    return bool(body) and any(all(_VALUE.fullmatch(row[c]) for row in body) for c in range(width))
+    `lines` has the line on which each row starts, and then the line after the last.
+    """
+    settings = file.settings
+    at, rival = locate(rows, file, sentences)
+    if rival is not None:
+        raise _title_or_header(rows, lines, at, rival)
+    end = min(at + (settings.header_rows or 1), len(rows))
+    body = min(end + settings.skip_rows_after_header, len(rows))
+    names = _joined(rows[at:end])
+    _refuse_data(names, rows[body:], lines[at], file)
+    if settings.header_rows is None and not settings.skip_rows_after_header:
+        _refuse_more_header(rows, lines, at, file)
+    has_title = settings.skip_rows or any(map(any, rows[:at]))
+    skipped = [(1, lines[at] - 1)] if has_title else []
+    skipped += [(lines[end], lines[body] - 1)] if end < body else []
+    return Header(names, at, body, tuple(skipped))
 
 
 def header_names(header: Row, body: Sequence[Row], namer: ColumnNamer) -> tuple[str, ...]:
-    """Returns the column names. Raises Unreadable, quoting nothing, if the row is really data."""
+    """Returns the column names. Blank cells at the end name no column, unless it has values."""
+    blanks = range(extent(header) + 1, len(header) + 1)
+    known = [position for position in blanks if namer.matches([f"column_{position}"])]
+    used = [extent(row) for row in body if blanks and extent(row) <= len(header)]
+    return namer.header_names(header[: max([extent(header), *known, *used])])
+
+
+def _joined(rows: Sequence[Row]) -> Row:
+    """One name a column. A blank above a name continues the heading to its left, as if merged."""
+    if len(rows) == 1:
+        return rows[0]
+    names, left = [], [""] * len(rows)
+    for position in range(max(map(len, rows))):
+        parts = [row[position] if position < len(row) else "" for row in rows]
+        first = next((level for level, part in enumerate(parts) if part), 0)
+        # A name with nothing below it is merged downwards, and heads no other column.
+        parts[:first] = left[:first] if any(left[first:]) else parts[:first]
+        names.append(" ".join(dict.fromkeys(filter(None, parts))))
+        left = parts
+    return names
+
+
+def _title_or_header(rows: Sequence[Row], lines: Sequence[int], at: int, rival: int) -> Unreadable:
+    first = lines[at]
+    if len(rows[at]) == 1 < len(rows[rival]):
+        lacked = next((c for c in "|;^~" if not any(c in "".join(row) for row in rows)), "\x1f")
+        as_header = f"the header of one column, set {as_setting('source.delimiter', lacked)}"
+    else:
+        as_header = f"the header, set {as_setting('source.skip_rows', first - 1)}"
+    if rival == at + 1 and len(rows[at]) > 1:
+        if cells.words_at(rows[rival], cells.value_columns(rows[rival + 1 :])):
+            as_header += f" and {as_setting('source.header_rows', 1)}"
+        as_header += f". If both name the columns, set {as_setting('source.header_rows', 2)}"
+    return Unreadable(
+        f"line {first} could be a title or the header. If the header is line {lines[rival]}, set "
+        f"{as_setting('source.skip_rows', lines[rival] - 1)}. If line {first} is {as_header}"
+    )
+
+
+def _refuse_data(header: Row, body: Sequence[Row], line: int, file: OpenFile) -> None:
+    """Raises Unreadable if what would name the columns may be a row of data."""
+    namer, is_stated = file.namer, bool(file.settings.header)
     recognised = namer.matches(header)
-    is_foreign = namer.expectation.secretive and namer.known and not recognised
-    is_data = looks_like_data(header) and recognised < 2 and not namer.matches(header[:1])
-    no_header = "no header; set source.header: false and declare columns"
-    if is_data:
-        raise Unreadable(f"it seems to have {no_header}")
-    if is_foreign:
+    is_foreign = bool(namer.known) and not recognised
+    is_data = cells.looks_like_data(header) and recognised < 2 and not namer.matches(header[:1])
+    if is_foreign and (namer.expectation.secretive or (is_data and is_stated)):
         raise Unreadable(
             f"none of the feed's columns, masked ones included, is in its first row: "
             f"{', '.join(sorted(namer.known)[:10])}. Check the names in the feed file, or list "
-            f"new ones under a column's `from`. Or else it has {no_header}"
+            f"new ones under a column's `from`. If it has {_NO_HEADER}"
         )
-    # Past the last name are trailing separators, unless most rows have values there.
-    extents = sorted(min(_extent(row), len(header)) for row in body if any(row))
-    usual = extents[(len(extents) - 1) // 2] if extents else 0
-    return namer.names(header[: max(_extent(header), usual)])
+    if not is_stated and (is_data or (not recognised and cells.is_like_the_rest(header, body))):
+        stated = f"set {as_setting('source.header', True)}"
+        remedy = "list its names under the columns' `from`" if is_foreign and is_data else stated
+        raise Unreadable(
+            f"line {line} looks like a row of data. If it is the header, {remedy}. "
+            f"If the file has {_NO_HEADER}"
+        )
+
+
+def _refuse_more_header(rows: Sequence[Row], lines: Sequence[int], at: int, file: OpenFile) -> None:
+    """Raises Unreadable if the rows below the header may hold more names, or units."""
+    end = at + 1
+    while end < len(rows) and any(rows[end]) and not cells.looks_like_data(rows[end]):
+        end += 1
+    # Words far down a column are data; a header is a few rows at most.
+    below = next(
+        (n for n in (3, 2, 1) if at + n < end and _are_headings(rows, at, n, file)),
+        0,
+    )
+    if not below:
+        return
+    which = (
+        f"line {lines[at + 1]}" if below == 1 else f"lines {lines[at + 1]} to {lines[at + below]}"
+    )
+    title = as_setting("source.skip_rows", lines[at + below] - 1)
+    raise Unreadable(
+        f"{which} could be part of the header. If so, set "
+        f"{as_setting('source.header_rows', below + 1)}. To leave out units, set "
+        f"{as_setting('source.skip_rows_after_header', below)}. If line {lines[at]} is a title, "
+        f"set {title}. If the rows are all data, set {as_setting('source.header_rows', 1)}"
+    )
+
+
+def _are_headings(rows: Sequence[Row], at: int, count: int, file: OpenFile) -> bool:
+    """Whether so many rows below the header have words where the rest have values."""
+    header, body = rows[at], rows[at + count + 1 :]
+    expected, settings = file.expectation, file.settings
+    # Where the feed has a type for a column, words in it are bad rows or plain text.
+    settled = {*expected.declared, *(n for n, kind in expected.agreed.items() if kind == "string")}
+    values = [
+        position
+        for position in cells.value_columns(body)
+        if position >= len(header) or file.namer.name(header[position]) not in settled
+    ]
+
+    def is_heading(row: Row) -> bool:
+        markers = (*settings.null_values, settings.unchanged)
+        words = [w for w in cells.words_at(row, values) if w not in markers and not w[0].isdigit()]
+        spanned = header[: extent(row)]
+        is_sparse = len({*spanned} - {""}) < len(spanned)  # as merged cells leave it
+        if len(words) > 1 or any(map(_UNIT.fullmatch, words)):
+            return True
+        years = [p for p in values if p < len(row) and cells.PERIOD.fullmatch(row[p])]
+        is_years = len(years) > 1 and not any(
+            cells.PERIOD.fullmatch(cell) for cell in cells.column(body, years[0])
+        )
+        if words and (is_sparse or any(map(cells.is_common_name, words))):
+            return True
+        is_names = count == 1 and filled(row) > 1 and cells.has_common_names(row)
+        return is_sparse and (is_years or (is_names and not file.namer.matches(header)))
+
+    below = rows[at + 1 : at + count + 1]
+    return (
+        bool(body)
+        and header not in below
+        and is_heading(below[-1])
+        and (count == 1 or all(is_heading(row) or filled(row) < len(row) for row in below))
+    )
 
 
 def positional_names(file: OpenFile, rows: Sequence[Row]) -> tuple[str, ...]:
     """Returns the names for a file with no header. An old one may lack the last, optional ones."""
     if not (positions := file.source.positions):
         raise Unreadable("it has no header, so declare its `columns`, in the file's order")
-    width = usual_width(rows)
+    width = cells.usual_width(rows)
     leading: tuple[str, ...] = ()
     is_changes = file.defaults.has_operations or OP in file.namer.known
     if is_changes and OP not in positions:

@@ -5,8 +5,9 @@ Both are valid CSV. The difference is that with a stray quote, the record's line
 
 import polars as pl
 
-from lake_assets.errors import Unreadable
+from lake_assets.errors import Unreadable, as_setting
 from lake_assets.reading import limits
+from lake_assets.reading.settings import NO_QUOTE
 from lake_assets.reading.text import boundaries
 from lake_assets.reading.text.dialect import Dialect
 from lake_assets.reading.text.encoding import count_lines
@@ -15,7 +16,8 @@ from lake_assets.schema.names import LINE
 BREAKS = "breaks"
 _ADVICE = (
     "and those lines look like rows. If the quote is stray, ask the sender to mend it; "
-    "if such cells are real, set source.multiline"
+    f"if quotes are plain text, set {as_setting('source.quote', NO_QUOTE)}; "
+    f"if such cells are real, set {as_setting('source.multiline', True)}"
 )
 
 

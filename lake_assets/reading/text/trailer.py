@@ -1,6 +1,7 @@
 """The control record at the end of a delimited file."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -9,13 +10,17 @@ from lake_assets.reading.settings import TrailerSettings
 from lake_assets.reading.text import boundaries
 
 
-def cut_trailer(data: bytes, trailer: TrailerSettings | None) -> tuple[bytes, str]:
+def cut_trailer(
+    data: bytes, trailer: TrailerSettings | None, as_sent: Callable[[str], str] = str
+) -> tuple[bytes, str]:
     """Returns the end of a file without its trailer or end-of-file mark, and the trailer's line."""
     if not trailer:
         return data.removesuffix(b"\x1a"), ""
-    data = data.rstrip(b"\r\n \x1a")
+    data = data.rstrip(b"\r\n\f \x1a")
     start = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-    return data[:start], checked(data[start:].decode(errors="replace"), trailer)
+    line = data[start:].decode(errors="replace")
+    checked(as_sent(line), trailer)
+    return data[:start], line
 
 
 def checked(line: str, trailer: TrailerSettings) -> str:
@@ -27,10 +32,12 @@ def checked(line: str, trailer: TrailerSettings) -> str:
     return line
 
 
-def trailer_frame(line: str, delimiter: str, trailer: TrailerSettings) -> pl.DataFrame:
+def trailer_frame(
+    line: str, delimiter: str, trailer: TrailerSettings, as_sent: Callable[[str], str] = str
+) -> pl.DataFrame:
     """Returns a delimited trailer as one row of text."""
     fields = next(boundaries.split(line, delimiter), ([], 0))[0]
-    return trailer_row([boundaries.unquoted(field) for field in fields], trailer)
+    return trailer_row([as_sent(boundaries.unquoted(field)) for field in fields], trailer)
 
 
 def trailer_row(cells: list[str], trailer: TrailerSettings) -> pl.DataFrame:

@@ -81,19 +81,28 @@ def test_rows_of_the_wrong_shape_are_bad_rows(either_path):
         "line 32: the row has 2 fields, not 3",
         "line 33: the row has 4 fields, not 3",
         "line 34: the row has 4 fields, not 3",
-        "line 35: a quoted field has text after its closing quote",
+        "line 35: a quoted field has text after its closing quote; "
+        'if quotes are plain text, set `source.quote: "none"`',
         "line 36: the row repeats the header",
     ]
     assert result.rows[30:] == [(None, None, None)] * 5 + [(7, 8, None)]
 
 
-def test_a_value_under_a_trailing_separator_is_not_dropped():
-    assert read("a,b,\n1,2,\n3,4,\n5,6,7\n").problems == ["line 4: the row has 3 fields, not 2"]
+@pytest.mark.parametrize("rows", [2, 500])
+def test_a_value_under_a_blank_header_cell_makes_a_column(rows):
+    result = read("a,b,,\n" + "1,2,,\n" * rows + "5,6,x,\n")
+    assert (list(result.types), result.rows[-1]) == (["a", "b", "column_3"], (5, 6, "x"))
+
+
+def test_a_value_past_the_sample_names_the_setting_that_loads_it(tiny_blocks):
+    text = "a,b,\n" + "1,2,\n" * 200 + "5,6,x\n"
+    assert "`columns.column_3.required: false`" in read(text).problems[0]
+    assert read(text, known=frozenset({"column_3"})).rows[-1] == (5, 6, "x")
 
 
 @pytest.mark.parametrize("rest", ["", "3,x\n" * 50, '3,"x"\n4,y\n'])
 def test_an_unclosed_quote_names_its_line(rest, either_path):
-    assert refusal('a,b\n1,x\n2,"secret\n' + rest) == "line 3 opens a quote that never closes"
+    assert refusal('a,b\n1,x\n2,"secret\n' + rest).startswith("line 3 opens a quote that never")
 
 
 def test_limits(monkeypatch, tiny_blocks):
@@ -154,22 +163,13 @@ def test_known_names_help():
     "text", ["1,Ann\n2,Bo\n", "Ann,123-45-6789\n", "Ann,ann@x.org,Oslo\n", "Ann,2024-01-02\n"]
 )
 def test_a_missing_header_is_refused_without_quoting(text):
-    assert (
-        refusal(text) == "it seems to have no header; set source.header: false and declare columns"
-    )
+    message = refusal(text)
+    assert "`source.header: false`" in message and "Ann" not in message
 
 
 def test_a_secretive_feed_needs_a_name_it_knows():
     message = refusal("Ann,Oslo\nBo,Rome\n", known=frozenset({"name"}), secretive=True)
     assert "no header" in message and "Ann" not in message
-
-
-def test_a_name_has_a_longest_length():
-    assert "longer than 255" in refusal("a" * 300)
-
-
-def test_colliding_headers_are_named():
-    assert "'Customer ID' and 'customer_id'" in refusal("Customer ID,customer_id\n1,2\n")
 
 
 def test_headerless_files(either_path):

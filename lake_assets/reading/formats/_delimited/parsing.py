@@ -4,18 +4,21 @@ import re
 
 import polars as pl
 
-from lake_assets.errors import Unreadable
+from lake_assets.errors import Unreadable, as_setting
 from lake_assets.reading import limits
 from lake_assets.reading.chunk import with_lines
-from lake_assets.reading.text import boundaries, stray_quotes
+from lake_assets.reading.settings import NO_QUOTE
+from lake_assets.reading.text import blank_lines, boundaries, stray_quotes
 from lake_assets.reading.text.dialect import Dialect
 from lake_assets.reading.text.encoding import count_lines, decoded
 from lake_assets.reading.text.stray_quotes import BREAKS
+from lake_assets.reading.text.syntax import COMMENT, ESCAPED_LINE_END, Syntax
 from lake_assets.schema.names import LINE, PROBLEM
 
 _LINE_END = r"\r\n|\r|\n"
 _QUOTED = '"(?:[^"]|"")*"'
 _WIDE = 32
+_PLAIN_QUOTES = f"; if quotes are plain text, set {as_setting('source.quote', NO_QUOTE)}"
 _ORDINARY_START = re.compile(rb'[0-9A-Za-w"]')
 
 
@@ -33,6 +36,13 @@ def parse(
     frame, next_line = parse_regular(data, dialect, first_line, may_quote) or parse_any(
         data, dialect, first_line
     )
+    if syntax := dialect.syntax:
+        columns = frame.columns[: dialect.width]
+        if syntax.escape and b"\xef" in data:
+            breaks = _count(frame.select(columns), ESCAPED_LINE_END, literal=False)
+            frame = frame.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
+            next_line += int(breaks.sum())
+        frame = syntax.restore_cells(frame, columns, data)
     return _without_filler(frame, dialect), next_line
 
 
@@ -113,14 +123,17 @@ def parse_any(data: bytes, dialect: Dialect, first_line: int) -> tuple[pl.DataFr
 def _parse_any_block(data: bytes, dialect: Dialect, first_line: int) -> pl.DataFrame:
     delimiter, separator = dialect.delimiter, boundaries.escaped(dialect.delimiter)
     field, regular = boundaries.field_pattern(delimiter, r"\z"), _regular_field(delimiter)
-    pattern = rf"{field}(?:{separator}{field})*(?:{_LINE_END}|\z)"
+    pattern = rf"{field}(?:{separator}{field})*(?:\r\r\n|{_LINE_END}|\z)"
     found = pl.Series([decoded(data, first_line)]).str.extract_all(pattern).explode()
     record = pl.col("record")
     lines = record.str.count_matches(_LINE_END).cast(pl.Int64)
+    is_row = record.str.contains(rf"[^\s{separator}]")
+    if len(dialect.names) == 1:  # a blank line may then be a NULL
+        is_row |= (record != "") & ~record.str.starts_with(COMMENT)
     table = (
         found.to_frame("record")
         .with_columns((first_line + lines.cum_sum() - lines).alias(LINE))
-        .filter(record.str.contains(rf"[^\s{separator}]"))
+        .filter(is_row)
         .with_columns(record.str.strip_chars_end("\r\n"))
         .with_columns(
             record.str.count_matches(_LINE_END).alias(BREAKS),
@@ -144,6 +157,8 @@ def _mend(record: str, line: int, dialect: Dialect) -> tuple[str, str | None]:
     """The record as regular text, or an empty one and what is wrong."""
     delimiter, named = dialect.delimiter, len(dialect.names)
     nothing = delimiter * (dialect.width - 1)
+    if not record.strip(delimiter + " \t"):
+        return nothing, None
     cells = []
     for field in next(boundaries.split(record, delimiter))[0]:
         if not field.startswith('"'):
@@ -152,12 +167,28 @@ def _mend(record: str, line: int, dialect: Dialect) -> tuple[str, str | None]:
             cells.append(field.rstrip(" "))
         # One that runs over lines was closed only by the opening quote of some later field.
         elif "\n" in field or "\r" in field or '"' not in field[1:].replace('""', ""):
-            raise Unreadable(f"line {line} opens a quote that never closes")
+            remedy = _remedy(record, dialect) or _PLAIN_QUOTES
+            raise Unreadable(f"line {line} opens a quote that never closes{remedy}")
         else:
-            return nothing, "a quoted field has text after its closing quote"
+            remedy = _remedy(record, dialect) or _PLAIN_QUOTES
+            return nothing, f"a quoted field has text after its closing quote{remedy}"
     if not named <= len(cells) <= dialect.width:
-        return nothing, _wrong_width(len(cells), named)
+        return nothing, _wrong_width(len(cells), named) + _remedy(record, dialect)
     return delimiter.join(cells) + delimiter * (dialect.width - len(cells)), None
+
+
+def _remedy(record: str, dialect: Dialect) -> str:
+    """A clause that names the setting which a bad record seems to need, or nothing."""
+    syntax, separator = dialect.syntax or Syntax(dialect.delimiter), dialect.delimiter
+    # Only the first line: a quote that never closes takes in others.
+    line, escaped = record[: limits.SAMPLE_BYTES].partition("\n")[0], boundaries.escaped(separator)
+    if not syntax.escape and re.search(rf'\\["{escaped}]', line):
+        return "; if a backslash escapes, set " + as_setting("source.escape", "\\")
+    if not syntax.comment and line.startswith("#"):
+        return "; if it is a comment, set " + as_setting("source.comment", "#")
+    if syntax.quote == '"' and re.search(rf"(?:^|{escaped})'[^']*{escaped}[^']*'", line):
+        return "; if apostrophes quote, set " + as_setting("source.quote", "'")
+    return ""
 
 
 def _wrong_width(found: int, expected: int) -> str:
@@ -177,11 +208,20 @@ def _without_filler(frame: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
         empty = pl.all_horizontal(map(_is_empty, (*names, *spare)))
         if dialect.width == 1:
             empty &= pl.col(names[0]).ne_missing("")  # written as "", so it is a value
-        frame = frame.filter(~empty | pl.col(PROBLEM).is_not_null())
+        is_blank = frame.select(empty & pl.col(PROBLEM).is_null()).to_series()
+        if len(names) > 1:
+            frame = frame.filter(~is_blank)
+        else:
+            is_row = frame.to_series(0).ne_missing(COMMENT)
+            frame = frame.filter(is_row)
+            frame = blank_lines.settled(frame, is_blank.filter(is_row), dialect.blank_lines)
     faults = []
-    if spare:
-        overflows = ~pl.all_horizontal(map(_is_empty, spare))
-        faults.append(pl.when(overflows).then(pl.lit(_wrong_width(dialect.width, len(names)))))
+    for position, name in reversed(list(enumerate(spare, len(names) + 1))):
+        problem = _wrong_width(dialect.width, len(names))
+        if dialect.has_unnamed:
+            setting = as_setting(f"columns.column_{position}.required", False)
+            problem = f"field {position} has a value and no name; to load it, set {setting}"
+        faults.append(pl.when(~_is_empty(name)).then(pl.lit(problem)))
     if len(dialect.header) > 1 and (first == dialect.header[0]).any():
         same = (pl.col(name) == cell for name, cell in zip(names, dialect.header, strict=True))
         faults.append(pl.when(pl.all_horizontal(same)).then(pl.lit("the row repeats the header")))

@@ -19,7 +19,7 @@ from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.number_parsing import EXACT_INTEGERS
 from lake_assets.reading.inference.typed_columns import to_lake_types
 from lake_assets.reading.outputs import Layout
-from lake_assets.reading.text import header, trailer
+from lake_assets.reading.text import blank_lines, header, trailer
 from lake_assets.schema.names import LINE, PROBLEM
 
 _NOT_A_WORKBOOK = (
@@ -90,14 +90,15 @@ def _read_sheet(sheet: Sheet, cells: SheetCells, file: OpenFile) -> Chunk | None
     rows = [[cell.strip() for cell in row] for row in sample.rows()]
     margin = 0
     if file.has_header:
-        at = header.find_header(rows, namer) if settings.skip_rows is None else 0
-        start += at + 1
-        table = cells.part(range(start - 1, end))
+        found = header.find_header(rows, range(start + 1, start + len(rows) + 2), file)
+        table = cells.part(range(start + found.at, end))
+        start, skipped = start + found.body, found.skipped_lines
         margin = next(place for place, column in enumerate(table) if _is_filled(column).any())
-        body = [row[margin:] for row in rows[at:]]
-        names = header.header_names(body[0], body[1:], namer)
+        body = [row[margin:] for row in rows[found.body :]]
+        names = header.header_names(found.cells[margin:], body, namer)
     else:
         names = header.positional_names(file, rows)
+        skipped = ((1, start),) if settings.skip_rows else ()
         if cells.width < len(names):
             raise Unreadable(f"its sheet has {cells.width} columns, not {len(names)}")
     body_rows, edge = range(start, end), margin + len(names)
@@ -108,8 +109,9 @@ def _read_sheet(sheet: Sheet, cells: SheetCells, file: OpenFile) -> Chunk | None
         stray = cells.part(body_rows, slice(edge, None)).any_in_row(lambda column: column != "")
         problem = pl.when(stray).then(pl.lit("the row has a value to the right of the last column"))
         frame = frame.select(pl.when(~stray).then(pl.col(names)), LINE, problem.alias(PROBLEM))
-    layout = Layout("xlsx", header_lines=start)
-    return Chunk(frame.filter(is_used[start:end]), layout, trailer=control)
+    layout = Layout("xlsx", header_lines=start, skipped_lines=skipped)
+    blanks = settings.blank_lines if len(names) == 1 else "skip"
+    return Chunk(blank_lines.settled(frame, ~is_used[start:end], blanks), layout, trailer=control)
 
 
 def _is_filled(cells: pl.Series) -> pl.Series:

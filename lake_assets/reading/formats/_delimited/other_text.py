@@ -1,0 +1,127 @@
+"""Refuses text that the usual separators would misread: it has another one, or is no table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from lake_assets.errors import Unreadable, as_setting
+from lake_assets.reading import limits
+from lake_assets.reading.settings import WHITESPACE
+from lake_assets.reading.text import cells
+
+_LINES = 30
+_TITLE_LINES = 4
+_WORDS_IN_A_NAME = 10
+_QUOTED = re.compile(r'"[^"]*"')
+# Leaves out the symbols that names and numbers are written with.
+_SYMBOLS = re.compile(r"""(?:[^\w \r\n"'()\[\]./%$€£°&+?\-\u0300-\u1dff]|þ(?!\w))+""")
+_RARE_IN_VALUES = re.compile(r"[\^~¦§¬\x01-\x08\x1c-\x1f]|\|")
+_MARKUP = re.compile(r"\s*<(?:[!?]|[A-Za-z][\w:-]*(?:\s+[\w:-]+=[^<>]*)?/?>\s*(?:<|$))")
+_NOT_IN_A_NAME = re.compile(
+    r"^(?:[-{<@!/*=]|%\w|\[\w+\]\s*\S|#[#!]|# \w+ \w)|[{}=;]|\w: \S|\w[*+~^|:]\S*[*+~^|:]"
+    r"|^(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b.*\w|\w \w+ \w+ \w+[.!]$"
+)
+_ONE_COLUMN = f"If it is one column, set {as_setting('source.delimiter', ',')}"
+
+
+def is_markup(text: str) -> bool:
+    return bool(_MARKUP.match(text, 0, limits.MAX_NAME_LENGTH))
+
+
+def refuse_markup(text: str) -> None:
+    if is_markup(text):
+        raise Unreadable(
+            "it is HTML or other markup, not a table. A failed download often leaves such a page; "
+            "ask the sender for the data"
+        )
+
+
+def refuse_prose(header: cells.Row) -> None:
+    """Raises Unreadable if what would name the columns is a line of a log, of code or of prose."""
+    first = header[0][: limits.MAX_NAME_LENGTH]
+    is_long = len(first.split()) > _WORDS_IN_A_NAME and "?" not in header[0]
+    is_alone = cells.filled(header) == 1
+    if cells.TIME_OF_DAY.search(first) or (is_alone and (is_long or _NOT_IN_A_NAME.search(first))):
+        raise Unreadable(
+            "it looks like a log or other free text, not a table; `source.reader` can name code "
+            f"that parses it. If it has a header, set {as_setting('source.header', True)}"
+        )
+
+
+def longer_delimiter(line: str, delimiter: str) -> str | None:
+    """Returns the run of symbols, such as `|@|`, that every `delimiter` of a header is part of."""
+    line = _QUOTED.sub("_", line)
+    runs = Counter(run for run in _SYMBOLS.findall(line) if delimiter in run)
+    for run, count in runs.most_common(1):
+        is_whole = line.count(run) * run.count(delimiter) == line.count(delimiter)
+        is_blank_column = not run.strip(",;\t") or line.endswith(run)
+        is_mark = run == run[::-1] or (delimiter == "|" and count > 1)
+        if is_whole and is_mark and run != delimiter and not is_blank_column:
+            return run
+    return None
+
+
+def refuse_other_delimiter(text: str, delimiter: str, has_header: bool) -> None:
+    """Raises Unreadable if something other than `delimiter` splits the first lines evenly."""
+    first_lines = _QUOTED.sub("_", text[: limits.SAMPLE_BYTES // 8]).split("\n", 4 * _LINES)
+    lines = [
+        part for line in first_lines[: 4 * _LINES] for part in line.split("\r") if part.strip()
+    ]
+    lines = lines[:_LINES]
+    for top, line in enumerate(lines[:_TITLE_LINES]):
+        table = lines[top:]
+        if delimiter in line:
+            found = longer_delimiter(line, delimiter)
+            candidates = [found] if found else []
+        else:
+            runs = Counter(_SYMBOLS.findall(line)).most_common()
+            candidates = [run for run, _ in runs if run.strip(",;\t")]
+        if top:  # the lines above may be a title, or the header of one column
+            candidates = [run for run in candidates if _RARE_IN_VALUES.search(run)]
+        for run in candidates:
+            fields = line.split(run)
+            is_header = not cells.looks_like_data(fields) and not cells.looks_like_data([line])
+            is_table = len(table) > 1 or (not top and _RARE_IN_VALUES.search(run))
+            if (
+                is_table
+                and (is_header or not has_header)
+                and _is_even([r.count(run) for r in table])
+            ):
+                raise Unreadable("its fields have an unusual separator", {"delimiter": run})
+        if delimiter in line:
+            if _is_even([row.count(delimiter) for row in table]):
+                return
+        elif not top or _are_names(line.split()):
+            _refuse_spaces([row.split() for row in table], has_header)
+
+
+def _is_even(counts: Sequence[int]) -> bool:
+    """Whether nearly all lines have as many as the first. The last may be a trailer, or cut."""
+    counts = counts[:-1] if len(counts) > 3 else counts
+    return counts.count(counts[0]) >= 0.9 * len(counts)
+
+
+def _are_names(words: cells.Row) -> bool:
+    return cells.has_common_names(words) and not cells.looks_like_data(words)
+
+
+def _refuse_spaces(rows: Sequence[cells.Row], has_header: bool) -> None:
+    header, *body = rows
+    if len(header) < 2 or not body or (has_header and cells.looks_like_data(header)):
+        return
+    are_all_names = all(map(cells.is_common_name, header))
+    values = cells.value_columns(body)
+    if not _is_even([len(row) for row in rows]):
+        # Free text in the last field makes some rows longer.
+        if not (len(header) > 2 and values and all(len(row) >= len(header) for row in body)):
+            return
+    elif len(values) == len(header) or (values and are_all_names) or not has_header:
+        raise Unreadable("its fields are separated by spaces", {"delimiter": WHITESPACE})
+    # `Full name` above `Ann Lee` is one column.
+    is_phrase = not cells.is_common_name(header[0]) or header[0].lower() in ("first", "last")
+    if len(header) == 2 and is_phrase and cells.is_common_name(header[1]) and not values:
+        return
+    raise Unreadable(
+        "its fields may be separated by spaces. If they are, set "
+        f"{as_setting('source.delimiter', WHITESPACE)}. {_ONE_COLUMN}"
+    )
