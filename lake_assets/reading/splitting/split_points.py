@@ -21,7 +21,7 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # Each file costs a request, however small it is.
 FILES_PER_SPLIT = 100
-_LINE_END = re.compile(rb"\r\n|\n|\r(?=[^\n])")
+_LINE_END = re.compile(rb"\r\n|\n|\r(?=[^\r\n])")
 _SEEK_BYTES = 64 << 10
 
 

@@ -53,7 +53,7 @@ def last_boundary(data: bytes, delimiter: str | None) -> int:
 
     `data` must start at the start of a record.
     """
-    end = len(data) - data.endswith(b"\r")  # its line feed may be yet to come
+    end = len(data) - data.endswith(b"\r") - data.endswith(b"\r\r")  # a line feed may follow
     while end:
         marks = _quote_marks(data, end, delimiter) if delimiter else [0]
         outside = zip(marks[::2], [*marks[1::2], end], strict=False)
@@ -128,7 +128,7 @@ def field_pattern(delimiter: str, end_of_text: str) -> str:
 @lru_cache
 def _field(delimiter: str) -> re.Pattern[str]:
     field = field_pattern(delimiter, r"\Z")
-    return re.compile(rf"({field})({escaped(delimiter)}|\r\n|\r|\n|\Z)")
+    return re.compile(rf"({field})({escaped(delimiter)}|\r\r\n|\r\n|\r|\n|\Z)")
 
 
 def split(text: str, delimiter: str) -> Iterator[tuple[list[str], int]]:

@@ -13,7 +13,7 @@ Row = Sequence[str]
 
 VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- ]\d{2,4}")
 PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
-NOTHING = re.compile(r"(?i)#?n/?a|null|none|nan|unknown|missing|tbd|\\N|[-.?]*")
+NOTHING = re.compile(r"(?i)#?n/?a|null|none|nan|-?inf|unknown|missing|tbd|\\N|[-.?]*")
 TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 _DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
 _COMMON_NAME = re.compile(
@@ -124,6 +124,6 @@ def _code_shape(cell: str) -> str | None:
         return "year"
     if "://" in cell:
         return "link"
-    if not (any(map(str.isdigit, cell)) or (cell.isupper() and len(cell) <= 3)):
+    if not (any(map(str.isdigit, cell)) or (cell.isupper() and 1 < len(cell) <= 3)):
         return None
     return re.sub("[A-Z]", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "9", cell)))

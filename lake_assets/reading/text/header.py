@@ -13,10 +13,12 @@ from lake_assets.reading.text.titles import HeaderPlace, TitleFinder
 from lake_assets.schema.names import OP
 
 SAMPLE_ROWS = 100
+_USUAL_HEADER_ROWS = 4
 _UNIT = re.compile(
     r"[(\[].+[)\]]|[%$€£°].{0,3}|\w{1,4}/\w{1,4}|[kcmµn]?[gmlsWV]|k?Wh|[hk]?Pa|EUR|USD|GBP"
     r"|(?i:lbs?|oz|ft|mph|ppm|pcs|units?|percent|min|hours|days|years|deg ?[cf]?|count)"
 )
+_ODD_VALUE = re.compile(r"[<>~≤≥]?\s*\d|#[A-Z]")
 _NO_HEADER = f"no header, set {as_setting('source.header', False)} and declare its `columns`"
 
 
@@ -96,10 +98,11 @@ def _title_or_header(rows: Sequence[Row], lines: Sequence[int], at: int, rival: 
         as_header = f"the header of one column, set {as_setting('source.delimiter', lacked)}"
     else:
         as_header = f"the header, set {as_setting('source.skip_rows', first - 1)}"
-    if rival == at + 1 and len(rows[at]) > 1:
+    height = rival - at + 1
+    if height <= _USUAL_HEADER_ROWS and all(map(any, rows[at:rival])) and len(rows[at]) > 1:
         if cells.words_at(rows[rival], cells.value_columns(rows[rival + 1 :])):
             as_header += f" and {as_setting('source.header_rows', 1)}"
-        as_header += f". If both name the columns, set {as_setting('source.header_rows', 2)}"
+        as_header += ". If it starts a taller one, set " + as_setting("source.header_rows", height)
     return Unreadable(
         f"line {first} could be a title or the header. If the header is line {lines[rival]}, set "
         f"{as_setting('source.skip_rows', lines[rival] - 1)}. If line {first} is {as_header}"
@@ -130,13 +133,14 @@ def _refuse_data(header: Row, body: Sequence[Row], line: int, file: OpenFile) ->
 def _refuse_more_header(rows: Sequence[Row], lines: Sequence[int], at: int, file: OpenFile) -> None:
     """Raises Unreadable if the rows below the header may hold more names, or units."""
     end = at + 1
-    while end < len(rows) and any(rows[end]) and not cells.looks_like_data(rows[end]):
+    while (
+        end < min(len(rows), at + _USUAL_HEADER_ROWS)
+        and any(rows[end])
+        and not cells.looks_like_data(rows[end])
+    ):
         end += 1
-    # Words far down a column are data; a header is a few rows at most.
-    below = next(
-        (n for n in (3, 2, 1) if at + n < end and _are_headings(rows, at, n, file)),
-        0,
-    )
+    counts = reversed(range(1, end - at))
+    below = next((count for count in counts if _are_headings(rows, at, count, file)), 0)
     if not below:
         return
     which = (
@@ -163,29 +167,33 @@ def _are_headings(rows: Sequence[Row], at: int, count: int, file: OpenFile) -> b
         if position >= len(header) or file.namer.name(header[position]) not in settled
     ]
 
+    markers = {*settings.null_values, settings.unchanged}
+
     def is_heading(row: Row) -> bool:
-        markers = (*settings.null_values, settings.unchanged)
-        words = [w for w in cells.words_at(row, values) if w not in markers and not w[0].isdigit()]
-        spanned = header[: extent(row)]
-        is_sparse = len({*spanned} - {""}) < len(spanned)  # as merged cells leave it
+        words = [
+            w for w in cells.words_at(row, values) if not (w in markers or _ODD_VALUE.match(w))
+        ]
         if len(words) > 1 or any(map(_UNIT.fullmatch, words)):
             return True
-        years = [p for p in values if p < len(row) and cells.PERIOD.fullmatch(row[p])]
-        is_years = len(years) > 1 and not any(
-            cells.PERIOD.fullmatch(cell) for cell in cells.column(body, years[0])
-        )
-        if words and (is_sparse or any(map(cells.is_common_name, words))):
-            return True
-        is_names = count == 1 and filled(row) > 1 and cells.has_common_names(row)
-        return is_sparse and (is_years or (is_names and not file.namer.matches(header)))
+        spanned = header[: extent(row)]
+        is_merged = len({*spanned} - {""}) < len(spanned)  # blanks or repeats above its cells
+        if words:
+            lacks_first = cells.NOTHING.fullmatch(row[0]) and all(r[0] for r in body if any(r))
+            return is_merged or bool(lacks_first) or cells.is_common_name(words[0])
+        are_names = count == 1 and filled(row) > 1 and cells.has_common_names(row)
+        is_new = not file.namer.matches(header)
+        return is_merged and (_has_years_above(row, body, values) or (are_names and is_new))
 
-    below = rows[at + 1 : at + count + 1]
-    return (
-        bool(body)
-        and header not in below
-        and is_heading(below[-1])
-        and (count == 1 or all(is_heading(row) or filled(row) < len(row) for row in below))
-    )
+    *upper, last = below = rows[at + 1 : at + count + 1]
+    if not body or header in below or not is_heading(last):
+        return False
+    return all(is_heading(row) or not all(row) for row in upper)
+
+
+def _has_years_above(row: Row, body: Sequence[Row], values: Sequence[int]) -> bool:
+    """Whether the row has years above columns of other numbers."""
+    years = [at for at in values if at < len(row) and cells.PERIOD.fullmatch(row[at])]
+    return len(years) > 1 and not any(map(cells.PERIOD.fullmatch, cells.column(body, years[0])))
 
 
 def positional_names(file: OpenFile, rows: Sequence[Row]) -> tuple[str, ...]:

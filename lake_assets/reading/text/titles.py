@@ -10,6 +10,7 @@ from lake_assets.reading.text import cells
 from lake_assets.reading.text.cells import Row, extent, filled, looks_like_data
 
 _TITLE_ROWS = 30
+_TELLING_COLUMNS = 100
 _WORDS_IN_A_NAME = 3
 _NOTE = re.compile(r"#.|//|`|sep=|[^:]*:(?: |$)")
 
@@ -84,8 +85,9 @@ class TitleFinder:
             if self._ends_the_search(previous):
                 break
             if not (candidate := self._candidate(index)):
-                continue
-            if all(self._is_title(each, candidate) for each in self._used if each < index):
+                if place == (previous, None) and self._may_head_data(previous, index):
+                    place = HeaderPlace(previous, index)
+            elif all(self._is_title(each, candidate) for each in self._used if each < index):
                 place = HeaderPlace(index)
             elif place.rival is None and self._is_rival(candidate, place.at):
                 place = HeaderPlace(place.at, index)
@@ -97,10 +99,17 @@ class TitleFinder:
         is_odd = cells.may_be_no_header(row) or _NOTE.match(row[0]) or index in self._sentences
         return self._is_full(row) and not is_odd and not self._is_apart(index, index + 2)
 
+    def _may_head_data(self, index: int, following: int) -> bool:
+        """Whether a row may be a title above data, or above a header that has numbers in it."""
+        row = self._rows[index]
+        is_set_off = _is_prose(row) or self._is_apart(index, following)
+        return filled(row) == 1 < filled(self._rows[following]) == self._width and is_set_off
+
     def _candidate(self, index: int) -> _Candidate | None:
-        row, body = self._rows[index], self._rows[index + 1 :]
+        row = self._rows[index]
         if filled(row) < min(2, self._width) or looks_like_data(row):
             return None
+        body = [other[:_TELLING_COLUMNS] for other in self._rows[index + 1 :]]
         values = cells.value_columns(body)
         return _Candidate(
             index,
@@ -126,6 +135,7 @@ class TitleFinder:
             return header.has_signs and (is_apart or not is_indented)
         if is_note or index in self._sentences:
             is_sure = header.above_values or header.has_common_names
+            is_sure |= is_note and index in self._sentences and _is_prose(row)
             if is_sure or (is_ragged and (is_note or is_apart)):
                 return True
         return self._is_preamble(index, header)
@@ -139,17 +149,29 @@ class TitleFinder:
         is_set_off = is_short or self._is_apart(index, header.at) or cells.may_be_no_header(row)
         if not (header.above_values and is_set_off) or filled(names) < filled(row) <= self._width:
             return False
-        if cells.has_common_names(row) and not (header.has_common_names or looks_like_data(row)):
+        if not header.has_common_names and self._may_be_a_table(index, header):
             return False
         is_no_row = index == self._used[0] or header.has_common_names
         return bool(cells.words_at(row, header.value_columns)) or (
             is_no_row and not self._is_full(row)
         )
 
+    def _may_be_a_table(self, index: int, header: _Candidate) -> bool:
+        """Whether a line may be the header, or a row, of a table that goes on below `header`."""
+        row = self._rows[index]
+        if cells.has_common_names(row) and not looks_like_data(row):
+            return True
+        is_headless = looks_like_data(self._rows[self._used[0]]) and filled(row) == 2
+        return not (len(row) < self._length or is_headless or self._is_alone(header))
+
     def _is_rival(self, candidate: _Candidate, at: int) -> bool:
         row, other = self._rows[at], self._rows[candidate.at]
         if self._is_full(row):
-            return False
+            return (
+                at in self._sentences
+                and row[0].startswith("# ")
+                and not cells.has_common_names(row)
+            )
         if len(row) < len(other) == self._length:
             return True
         is_corner = not row[0] and filled(row) == self._width - 1  # as over a data frame's index

@@ -14,12 +14,15 @@ _TITLE_LINES = 4
 _WORDS_IN_A_NAME = 10
 _QUOTED = re.compile(r'"[^"]*"')
 # Leaves out the symbols that names and numbers are written with.
-_SYMBOLS = re.compile(r"""(?:[^\w \r\n"'()\[\]./%$€£°&+?\-\u0300-\u1dff]|þ(?!\w))+""")
+_SYMBOLS = re.compile(r"""(?:[^\w \r\n"'()\[\]./%$€£°&+?=\-\u0300-\u1dff]|þ(?!\w))+""")
 _RARE_IN_VALUES = re.compile(r"[\^~¦§¬\x01-\x08\x1c-\x1f]|\|")
 _MARKUP = re.compile(r"\s*<(?:[!?]|[A-Za-z][\w:-]*(?:\s+[\w:-]+=[^<>]*)?/?>\s*(?:<|$))")
 _NOT_IN_A_NAME = re.compile(
-    r"^(?:[-{<@!/*=]|%\w|\[\w+\]\s*\S|#[#!]|# \w+ \w)|[{}=;]|\w: \S|\w[*+~^|:]\S*[*+~^|:]"
-    r"|^(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b.*\w|\w \w+ \w+ \w+[.!]$"
+    r"^(?:[-{<@!/*=]|%\w|\[\w+\]\s*\S|\[[a-z]+\]$|#[#!]|# \w+ \w)|[{}=;]|\w: \S|\w[*+~^|:]\S*[*+~^|:]"
+    r"|\w \w+ \w+ \w+[.!]$"
+)
+_LOG_LINE = re.compile(
+    rf"{cells.TIME_OF_DAY.pattern}|^\W?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)[]:\s]+\w+\W+\w"
 )
 _ONE_COLUMN = f"If it is one column, set {as_setting('source.delimiter', ',')}"
 
@@ -36,16 +39,27 @@ def refuse_markup(text: str) -> None:
         )
 
 
-def refuse_prose(header: cells.Row) -> None:
-    """Raises Unreadable if what would name the columns is a line of a log, of code or of prose."""
+def refuse_log(header: cells.Row) -> None:
+    """Raises Unreadable if what would name the columns is a line of a log."""
     first = header[0][: limits.MAX_NAME_LENGTH]
-    is_long = len(first.split()) > _WORDS_IN_A_NAME and "?" not in header[0]
-    is_alone = cells.filled(header) == 1
-    if cells.TIME_OF_DAY.search(first) or (is_alone and (is_long or _NOT_IN_A_NAME.search(first))):
-        raise Unreadable(
-            "it looks like a log or other free text, not a table; `source.reader` can name code "
-            f"that parses it. If it has a header, set {as_setting('source.header', True)}"
-        )
+    if _LOG_LINE.search(first) and not cells.VALUE.fullmatch(first):
+        raise _no_table("a log")
+
+
+def refuse_prose(header: cells.Row) -> None:
+    """Raises Unreadable if what would name the only column is a line of code or of prose."""
+    if len(header) == 1 and not cells.looks_like_data(header):
+        name = header[0][: limits.MAX_NAME_LENGTH]
+        is_long = len(name.split()) > _WORDS_IN_A_NAME and "?" not in header[0]
+        if is_long or _NOT_IN_A_NAME.search(name):
+            raise _no_table("free text")
+
+
+def _no_table(kind: str) -> Unreadable:
+    return Unreadable(
+        f"it looks like {kind}, not a table; `source.reader` can name code that parses it. "
+        f"If it is a table with a header, set {as_setting('source.header', True)}"
+    )
 
 
 def longer_delimiter(line: str, delimiter: str) -> str | None:
@@ -112,8 +126,9 @@ def _refuse_spaces(rows: Sequence[cells.Row], has_header: bool) -> None:
     are_all_names = all(map(cells.is_common_name, header))
     values = cells.value_columns(body)
     if not _is_even([len(row) for row in rows]):
+        are_several = len(header) > 2 or are_all_names
         # Free text in the last field makes some rows longer.
-        if not (len(header) > 2 and values and all(len(row) >= len(header) for row in body)):
+        if not (are_several and values and all(len(row) >= len(header) for row in body)):
             return
     elif len(values) == len(header) or (values and are_all_names) or not has_header:
         raise Unreadable("its fields are separated by spaces", {"delimiter": WHITESPACE})

@@ -179,12 +179,7 @@ class Sniffer:
     def _with_header(self, dialect: Dialect, sample: _Sample) -> Dialect:
         rows, settings = sample.rows, self._settings
         likeliest = rows[header.locate(rows, self._file, sample.sentences).at]
-        if self._namer.matches(likeliest) < cells.filled(likeliest):
-            other_text.refuse_markup(sample.text)
-            self._refuse_other_delimiter(sample)
-        is_vouched_for = settings.header or settings.delimiter or self._namer.matches(likeliest)
-        if not (is_vouched_for or cells.looks_like_data(likeliest)):
-            other_text.refuse_prose(likeliest)
+        self._refuse_other_text(sample, likeliest)
         found = header.find_header(rows, sample.lines, self._file, sample.sentences)
         if not settings.multiline:
             _refuse_stray_quote(sample, found.body, len(found.cells))
@@ -205,6 +200,19 @@ class Sniffer:
             header=tuple(found.cells[: len(names)]),
             has_unnamed=len(found.cells) > len(names),
         )
+
+    def _refuse_other_text(self, sample: _Sample, names: Row) -> None:
+        """Raises Unreadable for what is plainly no table of this syntax, if the feed has no say."""
+        known, settings = self._namer.matches(names), self._settings
+        if known == len(names):
+            return
+        other_text.refuse_markup(sample.text)
+        is_vouched_for = known or settings.header
+        if not is_vouched_for:
+            other_text.refuse_log(names)
+        self._refuse_other_delimiter(sample)
+        if not (is_vouched_for or settings.delimiter):
+            other_text.refuse_prose(names)
 
     def _refuse_other_delimiter(self, sample: _Sample) -> None:
         if not self._settings.delimiter:
