@@ -47,14 +47,9 @@ class ColumnNamer:
         exact = {loose: aliases.get(name) for loose, name in pairs if name != loose}
         renamed = [n if exact.get(n) == aliases.get(n) else aliases.get(n, n) for n in names]
         named = distinct_names(headers, renamed)
-        for old, new, column in zip(plain, names, named, strict=True):
-            is_twin = new != old and aliases.get(old, old) in self.known
-            if self.expectation.secretive and is_twin and column not in self.known:
-                raise Unreadable(
-                    f"two headers give the name {old}, and no mask of that column would reach "
-                    f"{column}. Give it a mask, or if it needs none, set "
-                    + as_setting(f"columns.{column}.required", False)
-                )
+        for header, old, new, column in zip(headers, plain, names, named, strict=True):
+            if new != old and column not in self.known:
+                self._refuse_twin(aliases.get(old, old), column, new == spell_out(header))
         return named
 
     def names(self, headers: Sequence[str]) -> tuple[str, ...]:
@@ -63,6 +58,20 @@ class ColumnNamer:
 
     def matches(self, row: Sequence[str]) -> int:
         return len(self.known.intersection(map(self.name, row))) if self.known else 0
+
+    def _refuse_twin(self, name: str, twin: str, by_symbol: bool) -> None:
+        """Raises Unreadable if a new column may hold what the feed has known as `name`."""
+        declare = as_setting(f"columns.{twin}.required", False)
+        if self.expectation.secretive and name in self.known:
+            raise Unreadable(
+                f"two headers give the name {name}, and no mask of that column would reach {twin}. "
+                f"Give it a mask, or if it needs none, set {declare}"
+            )
+        if by_symbol and name in self.expectation.agreed:
+            raise Unreadable(
+                f"two headers give the name {name}, and earlier files could have meant either. If "
+                f"{twin} is the new column, set {declare}. Otherwise give each column its `from`"
+            )
 
     def _own_name(self, header: str) -> str:
         """The name before `from` applies. Symbols count once the feed knows them spelled out."""

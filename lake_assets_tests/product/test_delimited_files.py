@@ -56,3 +56,24 @@ def test_a_repeat_of_a_masked_column_is_held(box):
     assert "who_2" in box.lake("show", "f", "1.csv").output
     follow_advice(box)
     assert box.rows("f", "who_2") == [("Bo",)]
+
+
+def test_a_new_header_does_not_take_over_a_loaded_column(box):
+    box.feed("f")
+    for number, text in enumerate(["Margin %\n1\n", "Margin,Margin %\n2,3\n"]):
+        box.drop(f"f/{number}.csv", text)
+        box.lake("run", code=None)
+    assert "could have meant either" in box.lake("show", "f", "1.csv").output
+    box.feed("f", 'columns: {margin: {from: "Margin %"}, gross: {from: Margin, required: false}}')
+    box.lake("retry", "f")
+    assert set(box.delta("f").select("margin", "gross").rows()) == {(1, None), (3, 2)}
+
+
+def test_an_escape_that_would_change_a_loaded_key_stops_the_feed(box):
+    box.feed("f", "load: upsert\nkey: id")
+    box.drop("f/1.csv", "id,qty\na^^b,1\n")
+    box.lake("run")
+    box.feed("f", "load: upsert\nkey: id\nsource: {escape: '~'}")
+    box.lake("run")
+    box.feed("f", "load: upsert\nkey: id\nsource: {escape: '^'}")
+    assert "source.escape was" in box.lake("run", code=2).output

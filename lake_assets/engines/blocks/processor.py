@@ -332,7 +332,9 @@ def omitted_by_bare_deletes(
 def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:
     """Returns the masked columns that a file lacks. They may have come under other names."""
     optional = {name for name, column in settings.columns.items() if not column.required}
-    present = columns.keys() | settings.derive.keys() | optional
+    # A mask that is left under a column's other name has been put on that column too.
+    aliases = {alias for column in settings.columns.values() for alias in column.aliases}
+    present = columns.keys() | settings.derive.keys() | optional | aliases - settings.columns.keys()
     return [name for name in settings.masks if name not in present]
 
 

@@ -17,6 +17,8 @@ _OF_READING = (
     "source.decimal",
     "source.timezone",
     "source.encoding",
+    "source.quote",
+    "source.escape",
     "source.null_values",
     "position.",
 )

@@ -37,6 +37,8 @@ def key_settings(settings: FeedSettings) -> dict[str, str]:
         "source.decimal": source.decimal or "none",
         "source.timezone": source.timezone,
         "source.encoding": source.encoding,
+        "source.quote": source.quote,
+        "source.escape": source.escape or "none",
         "source.null_values": json.dumps(sorted(source.null_values), ensure_ascii=False),
     }
     has_header = defaults_of(source).has_header(source)
@@ -66,6 +68,8 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
             return all(column.type != "timestamp" for column in columns)
         case "source", "encoding":
             return not _has_loaded(ctx, texts, r"[^\x00-\x7f]")
+        case "source", "quote" | "escape":
+            return new == "none" or not _has_loaded(ctx, texts, f"\\x{{{ord(new):x}}}")
         case "source", "null_values":
             added = set(json.loads(new)) - set(json.loads(old))
             spellings = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in text) for text in added)

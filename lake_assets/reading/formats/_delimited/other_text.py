@@ -18,8 +18,8 @@ _SYMBOLS = re.compile(r"""(?:[^\w \r\n"'()\[\]./%$€£°&+?=\-\u0300-\u1dff]|þ
 _RARE_IN_VALUES = re.compile(r"[\^~¦§¬\x01-\x08\x1c-\x1f]|\|")
 _MARKUP = re.compile(r"\s*<(?:[!?]|[A-Za-z][\w:-]*(?:\s+[\w:-]+=[^<>]*)?/?>\s*(?:<|$))")
 _NOT_IN_A_NAME = re.compile(
-    r"^(?:[-{<@!/*=]|%\w|\[\w+\]\s*\S|\[[a-z]+\]$|#[#!]|# \w+ \w)|[{}=;]|\w: \S|\w[*+~^|:]\S*[*+~^|:]"
-    r"|\w \w+ \w+ \w+[.!]$"
+    r"^(?:[-{<@!/*=]|%\w|\[\w+\]\s*\S|\[[a-z]+\]$|#[#!]|# \w+ \w)|[{}=;]"
+    r"|\w: \S|\w[*+~^|:]\S*[*+~^|:]|\w \w+ \w+ \w+[.!]$"
 )
 _LOG_LINE = re.compile(
     rf"{cells.TIME_OF_DAY.pattern}|^\W?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)[]:\s]+\w+\W+\w"
