@@ -80,8 +80,8 @@ def test_wrong_arguments(tmp_path):
         check(pl.DataFrame(ORDERS), "gone.dqdl")
     with pytest.raises(ConfigError, match="list is not a path"):
         check([1], rules)
-    with pytest.raises(ConfigError, match="delimiter: a delimiter is one"):
-        check(pl.DataFrame(ORDERS), rules, delimiter="::")
+    with pytest.raises(ConfigError, match="delimiter: this is one or more"):
+        check(pl.DataFrame(ORDERS), rules, delimiter="")
 
 
 def test_the_cases_give_the_same_verdicts_from_files(tmp_path):

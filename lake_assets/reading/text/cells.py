@@ -29,7 +29,10 @@ def filled(row: Row) -> int:
 
 def extent(row: Row) -> int:
     """The position of the last cell that holds anything, from 1."""
-    return max((position for position, cell in enumerate(row, 1) if cell), default=0)
+    end = len(row)
+    while end and not row[end - 1]:
+        end -= 1
+    return end
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -112,13 +115,13 @@ def is_like_the_rest(row: Row, body: Sequence[Row]) -> bool:
         if cell and (below := column(body, position)):
             if all(other[0].isupper() != cell[0].isupper() for other in below):
                 return False
-            shape = _code_shape(cell)
-            is_code = shape and len(below) > 1 and all(_code_shape(c) == shape for c in below)
+            shape = code_shape(cell)
+            is_code = shape and len(below) > 1 and all(code_shape(c) == shape for c in below)
             alike = alike or cell in below or bool(is_code)
     return alike
 
 
-def _code_shape(cell: str) -> str | None:
+def code_shape(cell: str) -> str | None:
     """The pattern of a code, a year or a link, such as `AA-9`. None for words."""
     if PERIOD.fullmatch(cell):
         return "year"

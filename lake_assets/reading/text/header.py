@@ -46,14 +46,14 @@ def locate(rows: Sequence[Row], file: OpenFile, sentences: Collection[int] = ())
 
 
 def find_header(
-    rows: Sequence[Row], lines: Sequence[int], file: OpenFile, sentences: Collection[int] = ()
+    rows: Sequence[Row], lines: Sequence[int], file: OpenFile, place: HeaderPlace | None = None
 ) -> Header:
     """Returns the header. Raises Unreadable, quoting nothing, unless it is sure.
 
     `lines` has the line on which each row starts, and then the line after the last.
     """
     settings = file.settings
-    at, rival = locate(rows, file, sentences)
+    at, rival = place or locate(rows, file)
     if rival is not None:
         raise _title_or_header(rows, lines, at, rival)
     end = min(at + (settings.header_rows or 1), len(rows))
@@ -72,7 +72,8 @@ def header_names(header: Row, body: Sequence[Row], namer: ColumnNamer) -> tuple[
     """Returns the column names. Blank cells at the end name no column, unless it has values."""
     blanks = range(extent(header) + 1, len(header) + 1)
     known = [position for position in blanks if namer.matches([f"column_{position}"])]
-    used = [extent(row) for row in body if blanks and extent(row) <= len(header)]
+    past = (row for row in body if any(row[blanks.start - 1 :]))
+    used = [end for end in map(extent, past) if end <= len(header)]
     return namer.header_names(header[: max([extent(header), *known, *used])])
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,19 +25,31 @@ class HeaderPlace(NamedTuple):
     """A later row that could as well be the header, with a title above it."""
 
 
-class _Candidate(NamedTuple):
+@dataclass(frozen=True)
+class _Candidate:
     """A row that could be the header, and the signs that it is."""
 
     at: int
-    value_columns: list[int]
-    above_values: bool
-    """It has words above columns of numbers or dates."""
-    has_common_names: bool
-    is_unlike_its_columns: bool
+    row: Row
+    body: Sequence[Row]
 
-    @property
+    @cached_property
+    def value_columns(self) -> list[int]:
+        return cells.value_columns(self.body)
+
+    @cached_property
+    def above_values(self) -> bool:
+        """Whether it has words above columns of numbers or dates."""
+        return bool(cells.words_at(self.row, self.value_columns))
+
+    @cached_property
+    def has_common_names(self) -> bool:
+        return cells.has_common_names(self.row)
+
+    @cached_property
     def has_signs(self) -> bool:
-        return self.above_values or self.has_common_names or self.is_unlike_its_columns
+        is_plain = self.has_common_names or self.above_values
+        return is_plain or cells.is_unlike_its_columns(self.row, self.body)
 
 
 class TitleFinder:
@@ -55,6 +69,8 @@ class TitleFinder:
         """Returns the place of a header of one row."""
         rows, matches = self._rows, self._namer.matches
         by_shape = self._by_shape()
+        if not self._namer.known:
+            return by_shape
         at = max(self._used, key=lambda index: (matches(rows[index]), -index))
         found, other = matches(rows[at]), rows[by_shape.at]
         if found and at == by_shape.at:
@@ -62,10 +78,9 @@ class TitleFinder:
         is_clear = found > 1 or at < by_shape.at or at == by_shape.rival or looks_like_data(other)
         if not is_clear or found <= matches(other):
             return by_shape
-        values = cells.value_columns(rows[at + 1 :])
-        above = (rows[index] for index in self._used if index < at)
-        if values and any(self._is_full(row) and not cells.words_at(row, values) for row in above):
-            return HeaderPlace(by_shape.at, at) if by_shape.at < at else HeaderPlace(at)
+        above = (index for index in self._used if by_shape.at <= index < at)
+        if any(self._may_be_a_row(index, at) for index in above):
+            return HeaderPlace(by_shape.at, at)
         return HeaderPlace(at)
 
     def find_tall(self, height: int) -> HeaderPlace:
@@ -99,6 +114,15 @@ class TitleFinder:
         is_odd = cells.may_be_no_header(row) or _NOTE.match(row[0]) or index in self._sentences
         return self._is_full(row) and not is_odd and not self._is_apart(index, index + 2)
 
+    def _may_be_a_row(self, index: int, at: int) -> bool:
+        """Whether a line above the names that the feed knows may be data, as in a sorted file."""
+        row = self._rows[index]
+        if not self._is_full(row) or _NOTE.match(row[0]) or index in self._sentences:
+            return False
+        if values := cells.value_columns(self._rows[at + 1 :]):
+            return not cells.words_at(row, values)
+        return not (self._is_apart(index, at) and index == self._used[0])
+
     def _may_head_data(self, index: int, following: int) -> bool:
         """Whether a row may be a title above data, or above a header that has numbers in it."""
         row = self._rows[index]
@@ -110,14 +134,7 @@ class TitleFinder:
         if filled(row) < min(2, self._width) or looks_like_data(row):
             return None
         body = [other[:_TELLING_COLUMNS] for other in self._rows[index + 1 :]]
-        values = cells.value_columns(body)
-        return _Candidate(
-            index,
-            values,
-            bool(cells.words_at(row, values)),
-            cells.has_common_names(row),
-            cells.is_unlike_its_columns(row, body),
-        )
+        return _Candidate(index, row, body)
 
     def _is_title(self, index: int, header: _Candidate) -> bool:
         row, names = self._rows[index], self._rows[header.at]

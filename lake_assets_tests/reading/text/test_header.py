@@ -117,6 +117,17 @@ def test_a_doubt_is_settled_by_a_setting_that_it_names(text, setting, names, row
     assert table(saved(text), **setting) == (names, rows)
 
 
+def test_rows_above_known_names_are_no_title(saved):
+    known = frozenset({"item", "state"})
+    assert {"skip_rows": 2} in offered(saved("bolt,sold/cog,lost/item,state/nut,sold"), known=known)
+    assert table(saved("Acme,Stock//item,state/nut,sold"), known=known) == ("item,state", 1)
+
+
+def test_a_header_below_many_empty_rows_is_pointed_at():
+    text = ",,\n" * 150 + "a,b,c\n1,2,3\n"
+    assert table(text, **read(text).reading.advice) == ("a,b,c", 1)
+
+
 def test_merged_cells_head_every_column_that_they_span():
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:

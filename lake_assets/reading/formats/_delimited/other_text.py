@@ -89,7 +89,7 @@ def refuse_other_delimiter(text: str, delimiter: str, has_header: bool) -> None:
             candidates = [found] if found else []
         else:
             runs = Counter(_SYMBOLS.findall(line)).most_common()
-            candidates = [run for run, _ in runs if run.strip(",;\t")]
+            candidates = [run for run, _ in runs if run.strip(",;\t") and run in line[:-1]]
         if top:  # the lines above may be a title, or the header of one column
             candidates = [run for run in candidates if _RARE_IN_VALUES.search(run)]
         for run in candidates:

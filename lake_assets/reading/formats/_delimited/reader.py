@@ -20,8 +20,6 @@ from lake_assets.reading.text.encoding import count_lines
 from lake_assets.reading.text.trailer import cut_trailer, trailer_frame
 from lake_assets.reading.thread_pool import map_one_ahead
 
-_NO_HEADER = "its first rows are all empty; set source.skip_rows"
-
 
 def read(file: OpenFile) -> Iterator[Chunk | UnparsedLines]:
     """Yields the rows below the header."""
@@ -31,7 +29,7 @@ def read(file: OpenFile) -> Iterator[Chunk | UnparsedLines]:
         return
     dialect, start = Sniffer(file).sniff(head)
     if not dialect.names:
-        raise Unreadable(_NO_HEADER)
+        raise _no_header(head, start, dialect)
     pieces = draining([head[start:], following], file.pieces)
     del head, following
     yield from _chunks(pieces, dialect, file, dialect.header_lines + 1)
@@ -69,7 +67,7 @@ def _whole(data: bytes, file: OpenFile) -> Iterator[UnparsedLines]:
     dialect, start = Sniffer(file).sniff(table)
     if not dialect.names:
         if _has_content(table[start:], dialect):
-            raise Unreadable(_NO_HEADER)
+            raise _no_header(table, start, dialect)
         return
     data, syntax = data[start:], dialect.syntax
     text = syntax.rewrite(data, dialect.header_lines + 1) if syntax else data
@@ -99,7 +97,19 @@ def _above_trailer(data: bytes, file: OpenFile) -> bytes:
 
 def _has_content(data: bytes, dialect: Dialect) -> bool:
     text = dialect.syntax.rewrite(data) if dialect.syntax else data
-    return bool(text.strip(boundaries.BLANK + b",;|" + dialect.delimiter.encode()))
+    return bool(text.strip(_filler(dialect)))
+
+
+def _no_header(head: bytes, start: int, dialect: Dialect) -> Unreadable:
+    empty = len(head) - len(head[start:].lstrip(_filler(dialect)))
+    return Unreadable("its first rows are all empty", {"skip_rows": count_lines(head[:empty])})
+
+
+def _filler(dialect: Dialect) -> bytes:
+    """The bytes that empty rows are made of."""
+    delimiter = dialect.syntax.delimiter if dialect.syntax else ""
+    own = dialect.delimiter + ("" if delimiter == WHITESPACE else delimiter)
+    return boundaries.BLANK + b",;|" + own.encode()
 
 
 def _without_end(

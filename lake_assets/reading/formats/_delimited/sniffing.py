@@ -51,7 +51,9 @@ class _Sample:
         text = decoded(syntax.rewrite(data, first_line), first_line)
         start = len(text) - len(text.lstrip("\r\n" + COMMENT))
         found = list(islice(boundaries.split(text[start:], syntax.separator), count))
-        rows: list[Row] = [[_cell(field, syntax) for field in row] for row, _ in found]
+        rows: list[Row] = [[boundaries.unquoted(f.strip()).strip() for f in r] for r, _ in found]
+        if not syntax.is_standard:
+            rows = [[syntax.restore(cell).strip() for cell in row] for row in rows]
         return cls(syntax, text, rows, [start, *(start + end for _, end in found)], first_line)
 
     @cached_property
@@ -69,6 +71,8 @@ class _Sample:
     def sentences(self) -> set[int]:
         """The rows that have a space after each separator, in a file whose others do not."""
         separator = self.syntax.separator
+        if separator + " " not in self.text[: self.edges[-1]]:
+            return set()
         spaced = {n for n, r in enumerate(self.records) if _is_spaced(_unpadded(r), separator)}
         return spaced if 2 * len(spaced) < sum(map(any, self.rows)) else set()
 
@@ -112,8 +116,16 @@ class Sniffer:
         if not all(_fits(row, dialect) for row in rows):
             return None
         has_value = _value_field(dialect.delimiter).search
-        is_text = plain.are_names and not any(map(has_value, rows))
-        return (dialect, first.end()) if not rows or has_value(rows[0]) or is_text else None
+        if rows and not has_value(rows[0]):
+            # Units stand above values, and the words of a row of data may recur.
+            below = (first.end(), limits.SAMPLE_BYTES)
+            is_data = not plain.are_names and any(
+                cells.code_shape(cell) or head.find(cell.encode(), *below) >= 0
+                for cell in dialect.header
+            )
+            if is_data or any(map(has_value, rows)):
+                return None
+        return dialect, first.end()
 
     def _plain_header(self, line: bytes) -> _PlainHeader | None:
         """The dialect that a first line implies, if nothing about the line itself is in doubt."""
@@ -178,9 +190,9 @@ class Sniffer:
 
     def _with_header(self, dialect: Dialect, sample: _Sample) -> Dialect:
         rows, settings = sample.rows, self._settings
-        likeliest = rows[header.locate(rows, self._file, sample.sentences).at]
-        self._refuse_other_text(sample, likeliest)
-        found = header.find_header(rows, sample.lines, self._file, sample.sentences)
+        place = header.locate(rows, self._file, sample.sentences)
+        self._refuse_other_text(sample, rows[place.at])
+        found = header.find_header(rows, sample.lines, self._file, place)
         if not settings.multiline:
             _refuse_stray_quote(sample, found.body, len(found.cells))
         body = rows[found.body :]
@@ -189,6 +201,7 @@ class Sniffer:
             header_lines=sample.lines[found.body] - 1,
             spaced=_is_spaced(sample.records[found.at], dialect.delimiter),
             skipped_lines=found.skipped_lines,
+            header=tuple(found.cells),
         )
         if not found.cells[-1] and len(rows) == header.SAMPLE_ROWS:
             body = [*body, _filled_further_down(sample, dialect, len(found.cells))]
@@ -252,10 +265,6 @@ class Sniffer:
         return (1, self._namer.matches(top), regular, len(top)) if len(top) > 1 else (0,)
 
 
-def _cell(field: str, syntax: Syntax) -> str:
-    return syntax.restore(boundaries.unquoted(field.strip())).strip()
-
-
 def _after_lines(data: bytes, count: int) -> tuple[int, int]:
     """The offset after so many lines, and how many there were."""
     ends = [line.end() for line in islice(_LINE.finditer(data), count)]
@@ -267,6 +276,9 @@ def _filled_further_down(sample: _Sample, dialect: Dialect, width: int) -> Row:
     wide = replace(dialect, names=tuple(map(str, range(width))), width=width, multiline=True)
     data = sample.text[sample.edges[-1] :].encode()
     data = data[: boundaries.last_boundary(data + b"\n", dialect.delimiter)]
+    blanks = dialect.delimiter.encode() * (width - cells.extent(dialect.header))
+    if data.count(blanks + b"\n") + data.count(blanks + b"\r") == count_lines(data):
+        return []
     frame = parsing.parse(data, wide, sample.lines[-1])[0]
     has_values = frame.select((pl.col(wide.names).str.strip_chars() != "").any()).row(0)
     return [
