@@ -63,6 +63,11 @@ def _field_path(text: str) -> str:
     return normalise_path(text)
 
 
+def _header(text: str) -> str:
+    _column_name(text)
+    return text
+
+
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -71,6 +76,7 @@ OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
 FieldPath = Annotated[str, AfterValidator(_field_path)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
+Headers = Annotated[tuple[Annotated[str, AfterValidator(_header)], ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 
 

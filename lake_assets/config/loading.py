@@ -278,12 +278,20 @@ def _follow_aliases(settings: FeedSettings) -> FeedSettings:
     own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     if not own:
         return settings
-    moved = {normalise(path) for path in settings.mask if "." in path and column_of(path) in own}
+    # With its symbols gone, `Margin %` may also be the name of another column, or of several.
+    exact = {alias for column in settings.columns.values() for alias in column.exact_aliases}
     masks = {
-        own.get(normalise(path)) or _own_path(path, own): mask
-        for path, mask in settings.mask.items()
-        if path not in moved
+        name: settings.mask[alias]
+        for name, column in settings.columns.items()
+        for alias in column.aliases
+        if alias in settings.mask and alias not in exact
     }
+    moved = {normalise(path) for path in settings.mask if "." in path and column_of(path) in own}
+    for path, mask in settings.mask.items():
+        if path not in moved:
+            follows = "." in path or path in exact
+            masks[own.get(normalise(path), _own_path(path, own)) if follows else path] = mask
+    own = {old: new for old, new in own.items() if old in exact or old not in settings.columns}
     return settings.model_copy(
         update={
             "mask": with_flat_names(masks),

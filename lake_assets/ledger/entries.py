@@ -123,6 +123,8 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     manifest: StoredFile | None = None
     """The manifest that lay beside it."""
     manifest_sha256: str = ""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
 
     @property
     def path(self) -> tuple[bool, str]:

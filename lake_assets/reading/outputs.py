@@ -26,6 +26,10 @@ class Layout:
     """A record may leave a field out rather than write NULL."""
     unread_sheets: tuple[str, ...] = ()
     """The sheets of a workbook that were left out, and may hold data."""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
+    header: tuple[str, ...] = ()
+    """The header's cells, where a plain CSV reader would not find them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,9 @@ from lake_assets.schema.nested_values import leaf_values
 def missing_masked_columns(settings: FeedSettings, columns: Mapping[str, str]) -> list[str]:
     """Returns the masked columns and fields that a file lacks. They may have other names now."""
     optional = {name for name, column in settings.columns.items() if not column.required}
-    present = columns.keys() | settings.derive.keys() | optional
+    # A mask that is left under a column's other name has been put on that column too.
+    aliases = {alias for column in settings.columns.values() for alias in column.aliases}
+    present = columns.keys() | settings.derive.keys() | optional | aliases - settings.columns.keys()
     flat_names = {normalise(path) for path in settings.masks if "." in path}
     missing = []
     for path in (path for path in settings.masks if path not in flat_names):

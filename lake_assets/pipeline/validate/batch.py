@@ -31,6 +31,7 @@ from lake_assets.pipeline.validate.hold_reasons import (
 from lake_assets.pipeline.validate.schema_evolution import crawl_of, schema_after
 from lake_assets.pipeline.validate.sequencing import Sequencer
 from lake_assets.quality.evaluation.results import Evaluation, glue_records
+from lake_assets.reading.outputs import Layout
 from lake_assets.schema.drift import Change, drift
 from lake_assets.schema.names import DELIVERY, OP
 
@@ -115,9 +116,11 @@ class Batch:
                 delivery = delivery.replace(etag="", sha256="")
             return self._hold(delivery, [unreadable_reason(reading.unreadable)])
         delivery = delivery.replace(rows=reading.rows, results_entry=self.state.head + 1)
+        layout = reading.layout or Layout("")
         delivery = delivery.replace(
             nulled=tuple(reading.nulled.items()),
-            unread_sheets=reading.layout.unread_sheets if reading.layout else (),
+            unread_sheets=layout.unread_sheets,
+            skipped_lines=layout.skipped_lines,
         )
         if not reading.columns:
             empty = Reason("empty", "the file is empty: it has neither header nor rows")

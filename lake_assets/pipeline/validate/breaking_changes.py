@@ -19,12 +19,12 @@ _NO_HOOKS = {"source.reader": "none", "transform": "none"}
 _OF_READING = (
     *_NO_HOOKS,
     "source.name",
-    "source.quote",
-    "source.escape",
     "source.date_format",
     "source.decimal",
     "source.timezone",
     "source.encoding",
+    "source.quote",
+    "source.escape",
     "source.null_values",
     "position.",
 )

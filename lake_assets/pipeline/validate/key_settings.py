@@ -88,7 +88,7 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
         case "source", "encoding":
             return not _has_loaded(ctx, texts, r"[^\x00-\x7f]")
         case "source", "quote" | "escape":
-            return not _has_loaded(ctx, texts, _any_of({old, new, '"'} - {"none"}))
+            return new == "none" or not _has_loaded(ctx, texts, f"\\x{{{ord(new):x}}}")
         case "source", "null_values":
             return not _nulls_loaded_values(ctx, [column.name for column in columns], old, new)
     return False

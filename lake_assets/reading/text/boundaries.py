@@ -11,7 +11,9 @@ from typing import NamedTuple
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 
-BLANK = b"\r\n\t \x1a"
+BLANK = b"\r\n\t\f \x1a"
+OPEN_QUOTE = b'"\n'
+"""Put before lines that start inside a quoted field."""
 _SOMETHING = re.compile(b"[^" + BLANK + b"]")
 _ODD_RUN_OF_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
 
@@ -51,7 +53,7 @@ def last_boundary(data: bytes, delimiter: str | None) -> int:
 
     `data` must start at the start of a record.
     """
-    end = len(data) - data.endswith(b"\r")  # its line feed may be yet to come
+    end = len(data) - data.endswith(b"\r") - data.endswith(b"\r\r")  # a line feed may follow
     while end:
         marks = _quote_marks(data, end, delimiter) if delimiter else [0]
         outside = zip(marks[::2], [*marks[1::2], end], strict=False)
@@ -114,7 +116,7 @@ def too_long(line: int) -> Unreadable:
 
 
 def escaped(delimiter: str) -> str:
-    return f"\\x{ord(delimiter):02x}"
+    return "".join(f"\\x{ord(character):02x}" for character in delimiter)
 
 
 def field_pattern(delimiter: str, end_of_text: str) -> str:
@@ -126,7 +128,7 @@ def field_pattern(delimiter: str, end_of_text: str) -> str:
 @lru_cache
 def _field(delimiter: str) -> re.Pattern[str]:
     field = field_pattern(delimiter, r"\Z")
-    return re.compile(rf"({field})({escaped(delimiter)}|\r\n|\r|\n|\Z)")
+    return re.compile(rf"({field})({escaped(delimiter)}|\r\r\n|\r\n|\r|\n|\Z)")
 
 
 def split(text: str, delimiter: str) -> Iterator[tuple[list[str], int]]:

@@ -65,7 +65,7 @@ def split(file: OpenFile, size: int) -> Iterator[Section]:
 
 def written_names(path: Path | BinaryIO, layout: Layout) -> list[str]:
     """Returns the column names as the file spells them."""
-    with path.open("rb") as stream, _opened(stream) as file:
+    with path.open("rb") if isinstance(path, Path) else path as stream, _opened(stream) as file:
         return list(file.schema_arrow.names)
 
 
