@@ -9,9 +9,10 @@ from functools import partial
 from lake_assets.engines.data_files import DataFile, in_groups
 from lake_assets.engines.merging.merge import TableWriter
 from lake_assets.engines.parquet import ParquetWriter
+from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Entry
 from lake_assets.ledger.lease import Busy
-from lake_assets.pipeline.commit.placing import lost_files_fault, place_files
+from lake_assets.pipeline.commit.placing import delete_removed_files, lost_files_fault, place_files
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.notify.followers import notify
@@ -47,10 +48,11 @@ def maintain(ctx: FeedContext) -> MaintenanceReport:
                 load_warehouse(ctx)
         ctx.log.sync_mirror(thorough=True)
         with suppress(Busy), ctx.lease(wait=False):
-            report.staging_removed = _clear_staging(ctx)
+            report.staging_removed = _clear_staging(ctx) + delete_removed_files(ctx)
         for name in ctx.feed.tables:
             if DeltaTable(ctx.store, name).entry:
-                report.compacted += ctx.retry_on_conflict(partial(_compact, ctx, name))
+                with suppress(FileChanged):  # reconciling reports a lost file, with its cure
+                    report.compacted += ctx.retry_on_conflict(partial(_compact, ctx, name))
                 table = DeltaTable(ctx.store, name)
                 table.checkpoint()
                 report.vacuumed += table.vacuum()

@@ -79,6 +79,8 @@ CRASHES: Checkpoint[dict[str, tuple[int, float]]] = _json(
 """By delivery, how many runs died reading it, and when the last did."""
 EXPECTED_SINCE = Checkpoint("expected_since", 0.0, float)
 """When a feed that has had no file began to expect one."""
+LAST_BEFORE_TRUNCATE = _number("truncated")
+"""The id of the last delivery that had come when a DMS full load was found to be gone."""
 LEASE = _text("lease")
 
 

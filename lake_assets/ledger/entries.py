@@ -115,8 +115,8 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     decisions: tuple[Decision, ...] = ()
     replay_reason: Literal["retry", "rebuild", "restore"] | None = field(default=None, name="again")
     """Why it is to be judged once more, though it has loaded before."""
-    extends: int = 0
-    """The unfinished version of the file that this one completes, whose rows had loaded."""
+    extends: tuple[int, ...] = ()
+    """The earlier versions that it only adds bytes to, and whose rows it replaces with no hold."""
     nulled: tuple[tuple[str, int], ...] = ()
     """Columns of numbers or dates, and how many values such as `N/A` were read as NULL."""
     unread_sheets: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import Listing, list_source
+from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
 from lake_assets.pipeline.failures import alerted
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.steps import run_steps
@@ -21,6 +22,7 @@ def run_feed(ctx: FeedContext) -> tuple[Listing, list[LakeError]]:
         refuse_breaking_changes(ctx)
         listing = list_source(ctx, known_too=False)
         if not (changed or has_work(ctx, listing.arrivals)):
+            alert_if_snapshot_vanished(ctx)
             return listing, []
     errors: list[LakeError] = []
     for result in run_steps(ctx, listing.arrivals):

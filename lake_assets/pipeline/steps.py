@@ -12,6 +12,7 @@ from lake_assets.ledger.lease import Busy
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.archive import archive
 from lake_assets.pipeline.discover.listing import Arrival, list_source
+from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
 from lake_assets.pipeline.failures import alerted, redacted_errors
 from lake_assets.pipeline.notify.alerts import alert_failure
 from lake_assets.pipeline.notify.followers import notify
@@ -125,6 +126,7 @@ def _ingest(
     ctx: FeedContext, result: StepResult, min_age: float, arrivals: Sequence[Arrival] | None
 ) -> None:
     """Makes raw, crawled and curated in one, so that a file is parsed once and staged masked."""
+    alert_if_snapshot_vanished(ctx)
     known, start = len(ctx.state.deliveries), ctx.state.head
     if arrivals is None:
         arrivals = list_source(ctx, known_too=False).arrivals

@@ -1,6 +1,7 @@
 """What a feed should do, in plain Python: one delivery at a time, and no batches or files."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 
@@ -20,6 +21,7 @@ class Sent:
     approved: frozenset = frozenset()
     reasons: frozenset = frozenset()
     replaced: tuple = ()
+    extends: tuple = ()
 
     @property
     def rank(self):
@@ -45,7 +47,11 @@ class Model:
             if last is None or last.rows != rows:
                 if last and last.state in ("held", "pending"):
                     last.state = "superseded"
-                self.sent.append(Sent(len(self.sent) + 1, name, rows))
+                loaded = [s for s in reversed(self.sent) if s.name == name and s.state == "loaded"]
+                extends = takewhile(
+                    lambda s, rows=rows: s.rows == rows[: len(s.rows)] != rows, loaded
+                )
+                self.sent.append(Sent(len(self.sent) + 1, name, rows, extends=tuple(extends)))
         for sent in self.having("pending"):
             keyed = self.load in ("upsert", "cdc")
             if keyed and any(held.rank < sent.rank for held in self.having("held")):
@@ -88,12 +94,12 @@ class Model:
         reasons = set()
         if any(row.value < 0 for row in sent.rows if row.op != "D"):
             reasons.add("quality")
-        if self.load == "append" and versions:
+        if self.load == "append" and set(versions) - set(sent.extends):
             reasons.add("overwrite")
         if self.load != "append" and not versions:
             if twins:
                 reasons.add("resend")
-            if loaded and sent.rank < loaded[-1].rank and not self.order_by:
+            if loaded and sent.rank < loaded[-1].rank and not (self.order_by or sent.extends):
                 reasons.add("late")
         if self.load == "replace" and loaded and sent.rank > loaded[-1].rank:
             has_rows = [any(r.op != "D" for r in self.rows_of(s)) for s in (loaded[-1], sent)]
@@ -101,11 +107,11 @@ class Model:
                 reasons.add("empty")
         sent.reasons = frozenset(reasons) - sent.approved
         sent.state = "held" if sent.reasons else "loaded"
-        if sent.state == "loaded" and self.load in ("append", "replace"):
+        if sent.state == "loaded":
             earlier = [held for held in self.having("held") if held.rank < sent.rank]
-            for old in versions if self.load == "append" else earlier:
+            sent.replaced = [s for s in versions if self.load == "append" or s in sent.extends]
+            for old in sent.replaced + (earlier if self.load == "replace" else []):
                 old.state = "superseded"
-            sent.replaced = versions if self.load == "append" else ()
 
     def changes(self):
         """By key, each loaded row from lowest rank to highest."""

@@ -110,10 +110,8 @@ class Game:
         name = chance.choices(names, [7, 2, 1, 1][: len(names)])[0]
         resend = model.sent and chance.random() < 0.2
         rows = chance.choice(model.sent).rows if resend else self.random_rows()
-        earlier = [sent.rows for sent in model.sent if sent.name == name]
-        if not any(old == rows[: len(old)] != rows for old in earlier):  # that is `pause`
-            model.landing[name] = rows
-            self.box.drop(f"f/{name}", self.as_csv(rows))
+        model.landing[name] = rows
+        self.box.drop(f"f/{name}", self.as_csv(rows))
 
     def deliver(self):
         for _ in range(self.chance.randint(1, 3)):
@@ -150,12 +148,17 @@ class Game:
         """A copy stops at a random byte, a run comes by, and the copy goes on."""
         name, rows = self.next_name(), self.random_rows()
         text = self.as_csv(rows)
-        cut, before = self.chance.randrange(len(text)), {d.id for d in self.deliveries()}
+        cut, before = self.chance.randrange(len(text) - 1), {d.id for d in self.deliveries()}
+        cut += text[cut] == "\n"
         path = self.box.drop(f"f/{name}", text[:cut])
         if path and self.chance.random() < 0.4:
             with path.open("a") as writer:
                 self.run()
                 writer.write(text[cut:])
+        elif text[:cut].endswith("\n") and (whole_rows := text[:cut].count("\n") - 1):
+            self.model.landing[name] = rows[:whole_rows]
+            self.run()
+            self.box.drop(f"f/{name}", text)
         else:
             assert self.lake("run").exit_code <= 1
             self.stubs |= {d.id for d in self.deliveries()} - before

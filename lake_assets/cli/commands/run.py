@@ -49,7 +49,6 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
     from lake_assets.engines.spark.session import stop_session
     from lake_assets.pipeline.backlog import in_run_order
     from lake_assets.pipeline.discover.freshness import alert_if_late
-    from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
     from lake_assets.pipeline.review.status import feed_status
     from lake_assets.pipeline.run import run_feed
 
@@ -76,8 +75,6 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
             only = None if session.json else ids
             report.feeds[ctx.name] = feed_status(ctx, ctx.state, waiting.get(ctx), only)
             alert_if_late(ctx)
-            if warning := alert_if_snapshot_vanished(ctx):
-                session.warn(warning)
     report.print(session, listed)
     return report.error_code or int(report.holds_something)
 

@@ -19,6 +19,15 @@ def place_files(ctx: FeedContext) -> None:
     ctx.retry_on_conflict(partial(ctx.follow, checkpoints.FILES_PLACED, _place_files))
 
 
+def delete_removed_files(ctx: FeedContext) -> int:
+    """Deletes files that an entry removed, and a backup has brought back. Returns how many."""
+    folders = (f"curated/{ctx.name}", f"quarantine/{ctx.name}")
+    extra = {f.name for folder in folders for f in ctx.store.list(folder)} - ctx.state.files.keys()
+    entries = ctx.log.since(0) if extra else ()
+    ctx.store.delete(removed := extra & {name for _, entry in entries for name in entry.removed})
+    return len(removed)
+
+
 def lost_files_fault(ctx: FeedContext) -> str | None:
     """Returns what to say if files that the ledger names are not in storage."""
     folders = (f"curated/{ctx.name}", f"quarantine/{ctx.name}", ctx.staging)

@@ -1,5 +1,6 @@
 """Moves loaded files to the archive. It deletes only bytes that the archive is proved to hold."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from functools import partial
 from posixpath import dirname, join
 from typing import BinaryIO, Literal
 
-from lake_assets.errors import FileChanged, ServiceError
+from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.escaping import one_line
 from lake_assets.ledger import checkpoints
 from lake_assets.ledger.entries import Delivery, Entry
@@ -30,20 +31,20 @@ from lake_assets.pipeline.discover.originals import (
 )
 from lake_assets.pipeline.discover.sharing import Sharers
 from lake_assets.pipeline.parallel import in_parallel
+from lake_assets.reading.detection import binary_format, container_of
 from lake_assets.reading.formats import FORMATS
 from lake_assets.services.storage import Store, StoredFile
 
+_HEAD_BYTES = 4096
 GRACE_SECONDS = 3600
 """How long a file that may yet grow stays in the source, after it was last written."""
-_TEXT = tuple(suffix for each in FORMATS.values() if each.line_based for suffix in each.suffixes)
 
 
 def archive_is_behind(ctx: FeedContext, arrivals: Sequence[Arrival]) -> bool:
     """Whether one of these files is due to be copied to the archive, or deleted."""
     present = _archivable(ctx, arrivals, Sharers(ctx)) if ctx.feed.archive else []
-    source = source_of(ctx, False)
     return bool(present) and (
-        ctx.is_behind(checkpoints.ARCHIVED) or not all(_may_grow(source, d) for d in present)
+        ctx.is_behind(checkpoints.ARCHIVED) or not all(_may_grow(ctx, d) for d in present)
     )
 
 
@@ -56,7 +57,7 @@ def archive(ctx: FeedContext) -> None:
     head, sharers = ctx.state.head, Sharers(ctx)
     if deliveries := _archivable(ctx, list_source(ctx).arrivals, sharers):
         sharers.sync_mirrors()
-    outcomes = in_parallel(store, partial(_keep, source, store), deliveries)
+    outcomes = in_parallel(store, partial(_keep, ctx, store), deliveries)
     safe = [d for d, outcome in zip(deliveries, outcomes, strict=True) if outcome == "safe"]
     # Manifests go first: one left behind would pass for that of the next file of its name.
     for files in (_spent_manifests(ctx, sharers, store, safe), _files_of(safe)):
@@ -93,15 +94,17 @@ def _files_of(deliveries: Sequence[Delivery]) -> list[StoredFile]:
     return [file for delivery in deliveries for file in delivery.stored_files]
 
 
-def _keep(source: Store, store: Store, delivery: Delivery) -> Literal["safe", "stays", "different"]:
+def _keep(
+    ctx: FeedContext, store: Store, delivery: Delivery
+) -> Literal["safe", "stays", "different"]:
     """Copies a delivery and its manifest. It is `different` if the source holds other bytes."""
-    files = delivery.stored_files
+    source, files = source_of(ctx, False), delivery.stored_files
     if source.local_path("") and sha256_of(source, files) not in (None, delivery.sha256):
         return "different"
     with suppress(FileChanged):  # the sender's next version, which a run will find
         if manifest := _manifest_in(source, delivery):
             _copy(source, store, manifest)
-        if _copy(source, store, delivery) and not _may_grow(source, delivery):
+        if _copy(source, store, delivery) and not _may_grow(ctx, delivery):
             return "safe"
     return "stays"
 
@@ -141,6 +144,8 @@ def _spent_manifests(
 def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
     """Returns whether the archive holds the delivery. Other bytes there keep their name."""
     (plain, by_hash), files = archive_prefixes(delivery), delivery.stored_files
+    if any(_is_same_place(source, store, file.name) for file in files):
+        raise ConfigError(f"The archive {store.url()} leads to the source itself. Name another.")
     if find_copy(store, plain, delivery) or find_copy(store, by_hash, delivery):
         return True
     places: list[tuple[str, Callable[[str, BinaryIO], object]]] = [(by_hash, store.write)]
@@ -151,6 +156,10 @@ def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
             with source.open(file.name, file.etag) as stream:
                 write(prefix + file.name, stream)
         if find_copy(store, prefix, delivery):
+            for file in files:  # so that a file which is copied back keeps its place in time
+                if path := store.local_path(prefix + file.name):
+                    with suppress(OSError):
+                        os.utime(path, (file.modified, file.modified))
             return True
     if is_there(source, files):
         name = one_line(delivery.file)
@@ -158,22 +167,35 @@ def _copy(source: Store, store: Store, delivery: Delivery) -> bool:
     return False
 
 
-def _may_grow(source: Store, delivery: Delivery) -> bool:
+def _is_same_place(source: Store, store: Store, name: str) -> bool:
+    """Whether a link or a mount makes a file its own copy."""
+    own, other = source.local_path(name), store.local_path(name)
+    with suppress(OSError):
+        return bool(own and other and own.parent.samefile(other.resolve().parent))
+    return False
+
+
+def _may_grow(ctx: FeedContext, delivery: Delivery) -> bool:
+    source, crawl = source_of(ctx, False), ctx.state.crawl
+    has_lines = bool(crawl and FORMATS[crawl.format].line_based)
+
     def is_unfinished(file: StoredFile) -> bool:
-        writing = source.is_being_written(file.name)
-        is_recent = abs(time.time() - file.modified) < GRACE_SECONDS
-        return writing or (is_recent and (writing is None or _ends_mid_line(source, file)))
+        if (writing := source.is_being_written(file.name)) or abs(
+            time.time() - file.modified
+        ) > GRACE_SECONDS:
+            return bool(writing)
+        return writing is None or (has_lines and _ends_mid_line(source, file))
 
     return bool(source.local_path("")) and any(map(is_unfinished, delivery.stored_files))
 
 
 def _ends_mid_line(source: Store, file: StoredFile) -> bool:
-    """Whether a text file lacks its last line end, as a copy that broke off does."""
-    if not (file.size and file.name.lower().endswith(_TEXT)):
-        return False
+    """Whether a file is plain text that lacks its last line end, as a copy that broke off does."""
     with suppress(FileChanged), source.open(file.name) as stream:
-        stream.seek(file.size - 1)
-        return stream.read(1) not in b"\r\n\0\x1a"
+        head = stream.read(_HEAD_BYTES)
+        if head and not (container_of(head) or binary_format(head, file.name, None)):
+            stream.seek(max(0, file.size - 4))
+            return not stream.read().rstrip(b"\0").endswith((b"\r", b"\n", b"\x1a"))
     return False
 
 

@@ -25,6 +25,11 @@ def sha256_of(store: Store, files: Sequence[StoredFile]) -> str | None:
         return None
     if not is_unchanged(store, files):
         return None
+    return joint_sha256(hashes)
+
+
+def joint_sha256(hashes: Sequence[str]) -> str:
+    """Returns the hash of a delivery, given those of its files."""
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 

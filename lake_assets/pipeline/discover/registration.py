@@ -1,9 +1,10 @@
-"""The raw step: records each new file, and its hash, as a pending delivery."""
+"""Records each new file, and its hash, as a pending delivery."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from lake_assets.errors import FileChanged
 from lake_assets.ledger.entries import Delivery, Entry
 from lake_assets.pipeline.commit.placing import place_files
 from lake_assets.pipeline.commit.unloading import commit_unloading
@@ -19,7 +20,11 @@ from lake_assets.pipeline.discover.listing import (
     versions_of,
 )
 from lake_assets.pipeline.discover.originals import MISNAMED, Original, is_there, sha256_of
-from lake_assets.pipeline.discover.resumed_files import extended_by, without_stubs
+from lake_assets.pipeline.discover.resumed_files import (
+    PartialCopy,
+    entry_unloading_cut_copies,
+    partial_copies,
+)
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.reading.splitting.split_points import in_task_groups
 
@@ -32,8 +37,7 @@ class Hashed(NamedTuple):
 
     arrival: Arrival
     sha256: str
-    extends: int
-    """The delivery whose bytes it begins with, or 0."""
+    extends: Sequence[PartialCopy]
     manifest_sha256: str = ""
 
 
@@ -70,16 +74,33 @@ def hash_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival]) -> list[Hashed]
     # A few small files are not worth starting a cluster for.
     run = ctx.engine.map if sum(arrival.size for arrival in arrivals) > BYTES_PER_TASK else map
     hashes = [sha for some in run(_hash_all, tasks) for sha in some]
+    versions = _earlier_versions(ctx, arrivals, hashes)
     hashed = []
     for arrival, sha256 in zip(arrivals, hashes, strict=True):
         store, manifest = source_of(ctx, arrival.in_full_load_dir), arrival.manifest
         manifest_sha256 = sha256_of(store, [manifest]) if manifest else ""
-        extends = extended_by(ctx, arrival) if sha256 else None
-        if sha256 and extends is not None and manifest_sha256 is not None:
+        try:
+            extends = partial_copies(ctx, arrival, versions.get(arrival.path, ()))
+        except FileChanged:
+            sha256 = None
+        if sha256 and manifest_sha256 is not None:
             hashed.append(Hashed(arrival, sha256, extends, manifest_sha256))
         elif ctx.settings.mode.ordered:
             break
     return hashed
+
+
+def _earlier_versions(
+    ctx: FeedContext, arrivals: Sequence[Arrival], hashes: Sequence[str | None]
+) -> dict[tuple[bool, str], list[Delivery]]:
+    """Returns, for each path whose bytes have changed, its deliveries from oldest to newest."""
+    latest, pairs = ctx.state.latest, zip(arrivals, hashes, strict=True)
+    versions: dict[tuple[bool, str], list[Delivery]] = {
+        a.path: [] for a, sha256 in pairs if a.path in latest and latest[a.path].sha256 != sha256
+    }
+    for delivery in ctx.state.deliveries.values() if versions else ():
+        versions.get(delivery.path, []).append(delivery)
+    return versions
 
 
 def _hash_all(originals: Sequence[Original]) -> list[str | None]:
@@ -99,6 +120,7 @@ def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
         if d.state in ("loaded", "held", "pending")
     }
     changed: list[Delivery] = []
+    completed_by: dict[int, int] = {}
     id = len(state.deliveries)
     for arrival, sha256, extends, manifest_sha256 in hashed:
         last = state.latest.get(arrival.path)
@@ -108,6 +130,7 @@ def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
             changed.append(_touched(last, arrival, manifest_sha256))
             continue
         id += 1
+        completed_by |= {copy.id: id for copy in extends if copy.is_cut}
         if last and last.state in ("held", "pending") and not last.replay_reason:
             changed.append(last.superseded_by(id))
         changed.append(
@@ -119,12 +142,12 @@ def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
                 ),
                 state="pending",
                 is_full_load=is_full_load(settings, arrival),
-                extends=extends,
+                extends=tuple(copy.id for copy in extends),
                 manifest_sha256=manifest_sha256,
                 **arrival._asdict(),
             )
         )
-    return without_stubs(ctx, changed)
+    return entry_unloading_cut_copies(ctx, changed, completed_by)
 
 
 def _touched(last: Delivery, arrival: Arrival, manifest_sha256: str) -> Delivery:

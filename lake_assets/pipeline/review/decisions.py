@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Literal
 
 from lake_assets.errors import ConfigError, DataError, did_you_mean
@@ -18,6 +19,7 @@ from lake_assets.pipeline.commit.placing import place_files
 from lake_assets.pipeline.commit.unloading import commit_unloading, retire
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import list_source, sort_key_of, source_of, unseen
+from lake_assets.pipeline.discover.missing_files import is_missing
 from lake_assets.pipeline.discover.originals import find_original, sha256_of
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.review import advice
@@ -157,8 +159,8 @@ def propose_unload(ctx: FeedContext, file: str | None) -> Proposal:
     """Proposes to take back a delivery or, without a file, all whose originals are gone."""
     chosen = find(ctx, file, "loaded")
     if file is None:
-        found = in_parallel(source_of(ctx, False), partial(find_original, ctx), chosen)
-        chosen = [d for d, original in zip(chosen, found, strict=True) if not original]
+        missing = in_parallel(source_of(ctx, False), partial(is_missing, ctx), chosen)
+        chosen = list(compress(chosen, missing))
     entry = Entry(deliveries=[d.replace(state="rejected", replay_reason=None) for d in chosen])
     retire(ctx.state, entry, [delivery.id for delivery in chosen])
     lines = [f"The {d.loaded:,} rows of {d.file} will leave every table." for d in chosen]

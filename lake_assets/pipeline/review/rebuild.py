@@ -58,8 +58,7 @@ def propose_rebuild(ctx: FeedContext) -> Proposal:
         for d in loaded
     ]
     changed = edits(ctx)
-    misplaced = any(d.is_full_load != is_full_load(ctx.settings, d) for d in loaded)
-    if misplaced or changed.keys() & {"source.order", "source.format"}:
+    if changed.keys() & {"source.order", "source.format"}:
         deliveries = _placed_again(ctx, deliveries + state.having("held", "pending"))
     if purge := any(key == MASK_KEY or key.startswith("mask.") for key in changed):
         detailed = [d for d in state.deliveries.values() if without_details(d) != d]

@@ -1,6 +1,7 @@
 """Judges a batch as if one delivery at a time, and drafts the entry that would commit it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -32,6 +33,7 @@ from lake_assets.pipeline.validate.schema_evolution import crawl_of, schema_afte
 from lake_assets.pipeline.validate.sequencing import Sequencer
 from lake_assets.quality.evaluation.results import Evaluation, glue_records
 from lake_assets.reading.outputs import Layout
+from lake_assets.schema.columns import Column
 from lake_assets.schema.drift import Change, drift
 from lake_assets.schema.names import DELIVERY, OP
 
@@ -128,7 +130,7 @@ class Batch:
             return self._load(delivery) if accepted else self._hold(delivery, [empty])
         is_cdc = self.ctx.settings.mode.has_operations
         arrived = [column for column in reading.columns if not (is_cdc and column.name == OP)]
-        changes = drift(self.schema.agreed, self._declared, arrived)
+        changes = self._drift(delivery, arrived)
         if not delivery.replay_reason:
             delivery = delivery.replace(changes=tuple(changes))
             last = self.entry.crawls[-1] if self.entry.crawls else self.state.crawl
@@ -171,6 +173,17 @@ class Batch:
             self._notify("quarantined", delivery, lines)
         return self._load(delivery)
 
+    def _drift(self, delivery: Delivery, arrived: Sequence[Column]) -> list[Change]:
+        """Returns its changes of schema. Those from a partial copy of itself hold nothing."""
+        changes = drift(self.schema.agreed, self._declared, arrived)
+        if not (changes and delivery.extends):
+            return changes
+        loaded = self.state.having("loaded")
+        copies = [d for d in loaded if d.id in delivery.extends]
+        added = {c.column for d in copies for c in d.changes if c.change == "added"}
+        is_alone = len(copies) == len(loaded) and not self.passed
+        return [replace(c, harmless=True) if is_alone or c.column in added else c for c in changes]
+
     def evaluate(self, delivery: Delivery, examined: ExaminedDelivery) -> Evaluation | None:
         """Returns a delivery's rule results, which it also adds to the entry."""
         ruleset = self.ctx.feed.ruleset
@@ -196,7 +209,11 @@ class Batch:
         """Returns earlier metrics of loaded files, so that a bad one does not lower the bar."""
         history: dict[str, list[float]] = {}
         earlier = (
-            [metrics for id, metrics in self._observed.items() if id != delivery.id]
+            [
+                metrics
+                for id, metrics in self._observed.items()
+                if id not in (delivery.id, *delivery.extends)
+            ]
             if depth
             else []
         )

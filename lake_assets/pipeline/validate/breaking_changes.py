@@ -6,9 +6,11 @@ from collections.abc import Iterable
 
 from lake_assets.config.loading import MASK_KEY, Feed
 from lake_assets.errors import ConfigError
+from lake_assets.escaping import one_line
 from lake_assets.ledger.entries import Entry
 from lake_assets.ledger.state import State
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.listing import is_full_load
 from lake_assets.pipeline.validate.key_settings import key_settings, leaves_keys_alike
 from lake_assets.schema.field_paths import column_of, fields_of, nearest
 from lake_assets.schema.names import normalise
@@ -86,6 +88,13 @@ def edits(ctx: FeedContext) -> dict[str, str]:
         for key, old in then.items()
         if today.get(key, old) != old and not leaves_keys_alike(ctx, key, old, today[key])
     }
+    if "source.format" not in then and today.get("source.format") == "dms":
+        # Format 1 took the files of a parallel full load for changes.
+        for d in ctx.state.having("loaded"):
+            if is_full_load(ctx.settings, d) and not d.is_full_load:
+                changed["source.format"] = (
+                    f"{one_line(d.file)} loaded as changes, but is a full load"
+                )
     if MASK_KEY in changed:
         changed[MASK_KEY] = f"{MASK_KEY} is another key"
     return changed

@@ -60,6 +60,7 @@ def _written_as(column: ColumnSettings) -> dict[str, str]:
     """Returns the column's own settings for reading, each `none` unless it is set."""
     nulls = column.null_values and json.dumps(sorted(column.null_values), ensure_ascii=False)
     values = {
+        "from": column.aliases and json.dumps(sorted(column.aliases)),
         "at": column.at,
         "format": column.format,
         "strip": column.strip and json.dumps("".join(sorted({*column.strip})), ensure_ascii=False),
@@ -96,6 +97,8 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
 
 def _reads_alike(ctx: FeedContext, column: Column, setting: str, old: str, new: str) -> bool:
     """Whether an edit to one of the column's own settings leaves its loaded values as they are."""
+    if setting == "from":  # one header in place of another may be another column
+        return not (_added(old, new) and _added(new, old))
     if setting == "format":
         shared = ctx.settings.source.date_format or "none"
         before, after = (shared if each == "none" else each for each in (old, new))

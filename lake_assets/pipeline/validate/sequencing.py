@@ -120,14 +120,16 @@ class Sequencer:
             if settings.mode.ordered
             else settings.source.overwrites != "append"
         )
-        return self.loaded_versions(delivery) if replaces and not delivery.replay_reason else []
+        versions = [] if delivery.replay_reason else self.loaded_versions(delivery)
+        return [old for old in versions if replaces or old.id in delivery.extends]
 
     def reasons(self, delivery: Delivery, rows: int) -> Iterator[Reason]:
         """Yields the reasons that come from its place in the order. It would load `rows` rows."""
         if delivery.replay_reason:
             return
         settings, last = self._settings, self.last
-        versions, replaced = self.loaded_versions(delivery), self.replaced_by(delivery)
+        versions = self.loaded_versions(delivery)
+        replaced = [old for old in self.replaced_by(delivery) if old.id not in delivery.extends]
         if replaced and delivery.is_full_load:
             yield Reason(
                 "reload",

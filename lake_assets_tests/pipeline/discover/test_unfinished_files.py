@@ -2,6 +2,7 @@
 
 import os
 import time
+from datetime import date
 
 import pytest
 
@@ -149,3 +150,59 @@ def test_archiving_a_folder_is_finished_after_a_crash_marker_and_all(box, monkey
     box.catch_up("f")
     assert box.rows("f", "id") == [(0,), (1,)]
     assert not [path for path in (box.root / "landing").rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("load", ["append", "replace"])
+def test_whole_rows_stay_while_a_longer_version_is_held(box, load):
+    box.feed("f", f'load: {load}\nrules: Rules = [ ColumnValues "v" > 0 ]')
+    box.drop("f/a.csv", "id,v\n1,1\n")
+    box.lake("run")
+    box.drop("f/a.csv", "id,v\n1,1\n2,-1\n")
+    box.lake("run", code=1)
+    box.lake("reject", "f", "--yes")
+    assert box.rows("f", "id") == [(1,)]
+    box.drop("f/a.csv", "id,v\n1,1\n2,1.5\n")
+    box.lake("run")
+    assert box.rows("f", "id", "v") == [(1, 1.0), (2, 1.5)]
+
+
+@pytest.mark.parametrize("name", ["2.csv", "2/p.csv"])
+def test_a_copy_that_starts_again_and_pauses_earlier(box, name):
+    box.feed("f", CDC)
+    box.drop("f/1.csv", "op,v,id\nI,a,12\nI,b,1234\n")
+    box.drop("f/2/_SUCCESS", "")
+    text = "op,v,id\nU,z,56\nD,,1234\n"
+    for end in (-3, -8, None):
+        box.drop(f"f/{name}", text[:end])
+        box.lake("run")
+    assert box.rows("f", "id") == [(12,), (56,)]
+    box.lake("rebuild", "f")
+
+
+def test_a_column_that_a_cut_header_added_goes_with_it(box):
+    box.feed("f")
+    box.drop("f/1.csv", "id\n1\n")
+    for text in ("id,da", "id,day\n2,2024", "id,day\n2,2024-01-02\n"):
+        box.drop("f/2.csv", text)
+        box.lake("run")
+    assert box.delta("f").columns[:3] == ["id", "day", "_delivery"]
+    assert box.rows("f", "id", "day") == [(1, None), (2, date(2024, 1, 2))]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("POL.20240101", "utf-8"), ("a.csv", "utf-16-le")])
+def test_any_text_that_ends_mid_line_stays_in_the_source(box, name, encoding):
+    box.feed("f", f"source: {{archive: done, encoding: {encoding}}}")
+    path = box.drop(f"f/{name}", "id,v\n1,100\n2,2".encode(encoding))
+    box.lake("run")
+    with path.open("ab") as writer:
+        writer.write("00\n".encode(encoding))
+    box.lake("run")
+    assert (box.rows("f", "v"), names_in(box, "landing")) == ([(100,), (200,)], [])
+
+
+def test_an_archive_that_is_a_link_to_the_source_deletes_nothing(box):
+    box.feed("f", ARCHIVE)
+    path = box.drop("f/a.csv", "id\n1\n")
+    (box.root / "done").symlink_to(path.parent)
+    assert "leads to the source itself" in box.lake("run", code=2).stderr
+    assert path.exists()

@@ -207,3 +207,23 @@ def test_the_manuals_backup_and_restore(box):
     shutil.rmtree(box.root / "lake")
     follow(restore)
     assert box.rows("f", "id", "v") == [(1, "b"), (2, "b")]
+
+
+def test_maintenance_deletes_clear_text_that_a_backup_laid_over_storage(box):
+    box.feed("f")
+    load(box, 1, "1,Planted-Secret")
+    shutil.copytree(box.root / "lake/curated", box.root / "landing/backup")
+    box.feed("f", "mask: {v: redact}")
+    box.lake("rebuild", "f")
+    shutil.copytree(box.root / "landing/backup", box.root / "lake/curated", dirs_exist_ok=True)
+    box.lake("maintain")
+    assert box.files_holding("Planted-Secret") == []
+
+
+def test_maintenance_names_the_cure_for_lost_delta_files(box):
+    box.feed("f")
+    load(box, 1, "1,a")
+    load(box, 2, "2,b")
+    min((box.root / "lake/delta/f").glob("*.parquet")).unlink()
+    box.lake(*named_command(box.lake("maintain", code=1)))
+    assert box.rows("f", "id") == [(1,), (2,)]

@@ -9,6 +9,20 @@ BY_TIME = UPSERT + "order_by: at\n"
 HEADERLESS = UPSERT + "source: {header: false}\n"
 # The feed before and after, the file before and after, and the values in the end.
 STOPPING = {
+    "another header": (
+        UPSERT + "columns: {id: {from: a}}\ndrift: ignore",
+        UPSERT + "columns: {id: {from: b}}\ndrift: ignore",
+        "a,b,v\n1,7,a",
+        "a,b,v\n1,7,b",
+        "b",
+    ),
+    "the name": (
+        UPSERT + "source: {name: '(?P<id>c)'}",
+        UPSERT + "source: {name: '(?P<id>cs)'}",
+        "v\na",
+        "v\nb",
+        "b",
+    ),
     "type": (
         UPSERT + "columns: {id: int}",
         UPSERT + "columns: {id: string}",
