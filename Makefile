@@ -10,7 +10,7 @@ $(INSTALLED): setup.py constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable '.[snowflake,spark,dev]'
+		--constraint constraints.txt --editable '.[sftp,snowflake,spark,dev]'
 	$(BIN)/python -m compileall -q lake_assets
 	touch $@
 

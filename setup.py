@@ -37,6 +37,7 @@ setup(
         "sqlglot>=30.22,<31",
     ],
     extras_require={
+        "sftp": ["anyio>=4", "asyncssh[bcrypt]>=2.21"],
         "snowflake": ["dagster-snowflake>=0.29"],
         "spark": ["dagster-pyspark>=0.29", "pyspark>=4", "pandas>=2.2"],
         "dev": [

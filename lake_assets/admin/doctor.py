@@ -15,11 +15,13 @@ from lake_assets.admin.setup import (
     try_step,
 )
 from lake_assets.admin.watch import current_version
+from lake_assets.config.fetch import Fetch
 from lake_assets.config.loading import Feed
 from lake_assets.config.project import AlertSettings, Watch
 from lake_assets.engines.spark.session import require_spark
 from lake_assets.errors import ConfigError, FileChanged, ServiceError
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.fetching import connect, wanted
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.publish.tables import tables_are_behind
 from lake_assets.services.alerts import Alert
@@ -42,6 +44,9 @@ def diagnose(services: Services, send_alerts: bool = False) -> Iterator[SetupRes
     yield from faults
     for feed in feeds:
         yield try_step(f"feed {feed.name}", partial(_check_feed, services, feed))
+        if fetch := feed.settings.source.fetch:
+            check = partial(_check_server, FeedContext(feed, services), fetch)
+            yield try_step(f"server of {feed.name}", check)
     yield try_step("storage", partial(_check_storage, services.storage))
     yield (ledger := try_step("ledger", partial(_check_ledger, services)))
     if ledger.status == "ok":
@@ -83,6 +88,21 @@ def _check_feed(services: Services, feed: Feed) -> str:
     if not (feed.source.startswith("s3://") or os.path.isdir(feed.source)):
         return f"{feed.source} is not there yet; `lake setup` makes it"
     return f"reads {feed.source}"
+
+
+def _check_server(ctx: FeedContext, settings: Fetch) -> str:
+    with connect(ctx, settings) as server:
+        listing = server.list()
+        if listing.faults:
+            raise ServiceError(listing.faults[0])
+        if files := wanted(ctx, listing.files):
+            with suppress(FileChanged), server.open(files[0]) as stream:
+                stream.read(1)
+    landing = ctx.services.store(ctx.feed.source)
+    landing.write(_PROBE, b"")
+    with suppress(ServiceError):  # only an archive needs the right to delete from it
+        landing.delete([_PROBE])
+    return f"{server.url()} has {len(files):,} file{'s' * (len(files) != 1)} for it"
 
 
 def _check_storage(store: Store) -> str:

@@ -53,6 +53,8 @@ def _for_s3(services: Services, feeds: Sequence[Feed]) -> Iterator[Statement]:
     # Without ListBucket on the whole bucket, S3 reports a missing key as denied.
     yield _allow("List", "s3", "ListBucket", buckets([*sources, *references, *archives, *storage]))
     yield _allow("ReadSources", "s3", "GetObject", objects(sources) + objects(references, ""))
+    fetched = [feed.source for feed in feeds if feed.settings.source.fetch]
+    yield _allow("LandFetchedFiles", "s3", "PutObject AbortMultipartUpload", objects(fetched))
     yield _allow("RemoveArchivedSources", "s3", "DeleteObject", objects(archived))
     yield _allow("Archive", "s3", "GetObject PutObject AbortMultipartUpload", objects(archives))
     writes = "GetObject PutObject DeleteObject AbortMultipartUpload"

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -57,6 +58,14 @@ def _column_name(text: str) -> str:
     return name
 
 
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression: {error}") from None
+    return text
+
+
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -64,6 +73,7 @@ def _as_list(value: object) -> object:
 OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
+Regex = Annotated[str, AfterValidator(_regex)]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 
 

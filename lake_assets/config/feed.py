@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -10,17 +11,20 @@ from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
     OneOrMany,
+    Regex,
     SettingError,
     Settings,
     Shorthand,
     Texts,
     shorthand_for,
 )
+from lake_assets.config.control_records import DateFormatText, SpanText, ends_of
 from lake_assets.config.cron import is_cron
+from lake_assets.config.fetch import Fetch
 from lake_assets.config.project import EngineOption, Location
-from lake_assets.config.read_options import ReadOptions, Regex
+from lake_assets.config.read_options import ReadOptions
 from lake_assets.load_modes import LOAD_MODES, LoadMode
-from lake_assets.reading.settings import ColumnFormat, date_format_parts
+from lake_assets.reading.settings import ColumnFormat
 from lake_assets.schema.names import OP
 from lake_assets.schema.types import MAX_PRECISION, canonical, is_numeric
 
@@ -35,22 +39,6 @@ _SPAN = re.compile(r"([1-9]\d*) *(minute|hour|day|week)s?")
 def _owner(text: str) -> str:
     if not re.fullmatch(r"team:\w+|[\w.%+-]+@[\w.-]+\.\w+", text, re.ASCII):
         raise ValueError("an owner is an e-mail address or `team:name`")
-    return text
-
-
-def _ends(span: str) -> tuple[int, int]:
-    first, _, last = span.partition("-")
-    return int(first), int(last or first)
-
-
-def _span(text: str) -> str:
-    if not re.fullmatch(r"[1-9][0-9]*(-[0-9]+)?", text) or _ends(text)[0] > _ends(text)[1]:
-        raise ValueError("give the first and last character, counted from 1, such as `11-20`")
-    return text
-
-
-def _date_format(text: str) -> str:
-    date_format_parts(text)
     return text
 
 
@@ -70,6 +58,8 @@ class Source(ReadOptions):  # type: ignore[misc]
 
     path: Location | None = None
     """A folder or an S3 prefix. By default `<landing>/<feed>`."""
+    fetch: Fetch | None = None
+    """An SFTP folder whose finished files are copied into `path`, once each."""
     pattern: Texts = ()
     """Globs that choose files. By default, every file that is not hidden or temporary."""
     full_load: FullLoad | None = None
@@ -97,9 +87,9 @@ class ColumnSettings(Settings):
     """Other headers that mean this column."""
     required: bool = True
     """`false`: its absence is no drift."""
-    at: Annotated[str, AfterValidator(_span)] | None = None
+    at: SpanText | None = None
     """Its characters in a fixed-width line, from 1 and with both ends included: `11-20`."""
-    format: Annotated[str, AfterValidator(_date_format)] | None = None
+    format: DateFormatText | None = None
     """How its dates are written, such as `yyyyMMdd`."""
     strip: str = ""
     """Characters to take off both ends of a value, such as currency signs."""
@@ -110,7 +100,7 @@ class ColumnSettings(Settings):
 
     @property
     def written_as(self) -> ColumnFormat:
-        at = _ends(self.at) if self.at else None
+        at = ends_of(self.at) if self.at else None
         return ColumnFormat(at, self.format, self.strip, self.scale, self.null_values)
 
     @model_validator(mode="after")
@@ -234,6 +224,21 @@ class FeedSettings(Settings):
         if isinstance(data, dict) and isinstance(source, dict) and source.get("format") == "dms":
             return {"load": "cdc", **data}
         return data
+
+    @model_validator(mode="after")
+    def _positions_agree(self) -> Self:
+        spans = sorted((ends_of(c.at), name) for name, c in self.columns.items() if c.at)
+        if spans and self.source.format != "fixed":
+            raise SettingError("this needs `source.format: fixed`", "columns", spans[0][1], "at")
+        # A character in two columns could carry a masked value out in clear.
+        for ((_, end), before), ((start, _), name) in pairwise(spans):
+            if start <= end:
+                message = f"it overlaps {before}. For a part of a column, use `derive`"
+                raise SettingError(message, "columns", name, "at")
+        if spans and (length := self.source.record_length) and spans[-1][0][1] > length:
+            message = f"it ends after `source.record_length`, which is {length}"
+            raise SettingError(message, "columns", spans[-1][1], "at")
+        return self
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:

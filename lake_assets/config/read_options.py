@@ -1,13 +1,13 @@
 """The reading settings as people write them, and what makes them valid."""
 
 import codecs
-import re
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, field_validator
+from pydantic import field_validator, model_validator
 
-from lake_assets.config.base import ColumnNames, Settings, Texts
+from lake_assets.config.base import SettingError, Settings, Texts
+from lake_assets.config.control_records import LONGEST_RECORD, ControlRecord
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.settings import ReadSettings, date_format_parts
 
@@ -17,26 +17,6 @@ else:
     FormatName = Literal[tuple(FORMATS)]
 
 
-def _regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"this is not a regular expression: {error}") from None
-    return text
-
-
-Regex = Annotated[str, AfterValidator(_regex)]
-
-
-class Trailer(Settings):
-    """A control record at the end of a file. Rules see it as the reference `trailer`."""
-
-    match: Regex
-    """A regular expression that finds the record."""
-    columns: ColumnNames
-    """Names for its fields, in order."""
-
-
 class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     """`ReadSettings`, validated from a feed file or from options."""
 
@@ -44,7 +24,8 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     # A subclass loses what is added here to a field that has a plain default in the dataclass.
     null_values: Texts = ()
     carry: Texts = ()
-    trailer: Trailer | None = None
+    header_record: ControlRecord | None = None
+    trailer: ControlRecord | None = None
 
     @field_validator("skip_rows")
     @classmethod
@@ -87,3 +68,19 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"`{name}` is not a time zone such as Europe/Oslo") from None
         return name
+
+    @model_validator(mode="after")
+    def _positions_go_with_fixed_width(self) -> Self:
+        is_fixed = self.format == "fixed"
+        for key in ("header_record", "record_length"):
+            if getattr(self, key) is not None and not is_fixed:
+                raise SettingError("this needs `format: fixed`", key)
+        if self.record_length is not None and not 0 < self.record_length <= LONGEST_RECORD:
+            raise SettingError(f"this is from 1 to {LONGEST_RECORD:,}", "record_length")
+        for key, record in (("header_record", self.header_record), ("trailer", self.trailer)):
+            if record and is_fixed and not record.formats:
+                message = "give each field's characters, such as `{rows: 2-9}`"
+                raise SettingError(message, key, "columns")
+            if record and not is_fixed and isinstance(record.columns, dict):
+                raise SettingError("without `format: fixed`, list the names", key, "columns")
+        return self

@@ -19,6 +19,7 @@ from lake_assets.ledger.entries import digest
 from lake_assets.ledger.lease import LEASE_SECONDS, is_held
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.fetching import files_due
 from lake_assets.pipeline.discover.freshness import alert_if_late
 from lake_assets.pipeline.discover.listing import finished, unseen
 from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
@@ -35,6 +36,8 @@ LONGEST_RETRY_SECONDS = 900
 LONGEST_WAIT_FOR_REFERENCE = 300
 POSITIONS_SECONDS = 300
 """How often the tables of an idle feed are asked where they stand, and Dagster what it shows."""
+PAUSE_AFTER_SERVER_FAILS = 300
+"""Servers lock an account out after a few failed logins in a row."""
 _DEAD = 0
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -59,6 +62,10 @@ class Cursor:
     """By unfinished Dagster run, since when the feed has had no lease."""
     reported: dict = field(default_factory=dict)
     assets_checked_at: float = 0
+    next_login: float = 0
+    """When to look at the server of `source.fetch` again."""
+    to_fetch: str = ""
+    """A digest of the files due there, until a run is asked for."""
 
 
 def feed_sensor(
@@ -124,14 +131,15 @@ def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Curs
         check_positions(ctx, ctx.services.project.settings.warehouse.type == "duckdb")
         alert_if_snapshot_vanished(ctx)
         cursor.positions_checked_at = time.time()
-    if not (bookmark.partway or new or unseen(ctx, arrivals)):
+    _look_at_server(ctx, cursor)
+    if not (bookmark.partway or new or cursor.to_fetch or unseen(ctx, arrivals)):
         alert_if_late(ctx)
-    if not has_work(ctx, arrivals, MIN_AGE_SECONDS):
+    if not (cursor.to_fetch or has_work(ctx, arrivals, MIN_AGE_SECONDS)):
         cursor.work = ""
         return "Nothing is waiting."
     if _is_running(context.instance, ctx, cursor):
         return "A run is under way."
-    work = digest(ctx.state.head, ctx.fingerprint, new[:100], len(new))
+    work = digest(ctx.state.head, ctx.fingerprint, new[:100], len(new), cursor.to_fetch)
     if work == cursor.work and time.time() < cursor.not_before:
         return "The last run left work undone; waiting before trying again."
     if first := _reference_behind(ctx):
@@ -142,7 +150,19 @@ def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Curs
     cursor.tries = cursor.tries + 1 if work == cursor.work else 0
     pause = min(FIRST_RETRY_SECONDS * 2 ** min(cursor.tries, 10), LONGEST_RETRY_SECONDS)
     cursor.work, cursor.not_before = work, time.time() + pause
+    cursor.to_fetch = ""
     return None
+
+
+def _look_at_server(ctx: FeedContext, cursor: Cursor) -> None:
+    """Lists the feed's SFTP server, now and then. Only a run copies files."""
+    if not (settings := ctx.settings.source.fetch) or time.time() < cursor.next_login:
+        return
+    try:
+        due, pause = files_due(ctx, settings), settings.poll_seconds
+    except LakeError:  # it has been alerted, and files that have landed must still load
+        due, pause = [], max(settings.poll_seconds, PAUSE_AFTER_SERVER_FAILS)
+    cursor.to_fetch, cursor.next_login = digest(due) if due else "", time.time() + pause
 
 
 def _reference_behind(ctx: FeedContext) -> str | None:

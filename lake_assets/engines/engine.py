@@ -60,8 +60,9 @@ class Examination:
                 self.deliveries[id].measured = measured
 
     def _references(self, shared: Mapping[str, Reference], id: int) -> Mapping[str, Reference]:
-        trailer = self.deliveries[id].reading.trailer
-        return shared if trailer is None else {**shared, "trailer": Reference.of(trailer)}
+        reading = self.deliveries[id].reading
+        own = {"trailer": reading.trailer, "header": reading.header_record}
+        return {**shared, **{k: Reference.of(rows) for k, rows in own.items() if rows is not None}}
 
 
 class Engine(Protocol):

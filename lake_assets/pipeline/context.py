@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lake_assets.config.loading import Feed
 from lake_assets.errors import FileChanged, ServiceError
@@ -101,7 +101,8 @@ class FeedContext:
     @cached_property
     def fingerprint(self) -> str:
         """A digest that changes with any setting that could change a verdict."""
-        ignored = {"description", "owners", "expect", "warehouse", "engine"}
+        ignored: dict[str, Any] = {"source": {"fetch"}}
+        ignored |= dict.fromkeys(("description", "owners", "expect", "warehouse", "engine"), True)
         settings = self.settings.model_dump_json(exclude=ignored, exclude_defaults=True)
         return digest(settings, self.feed.rules_text)
 

@@ -3,6 +3,7 @@
 from lake_assets.errors import DataError, LakeError
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.fetching import fetch
 from lake_assets.pipeline.discover.listing import Listing, list_source
 from lake_assets.pipeline.failures import alerted
 from lake_assets.pipeline.publish.positions import check_positions
@@ -19,10 +20,12 @@ def run_feed(ctx: FeedContext) -> tuple[Listing, list[LakeError]]:
         ctx.refresh()
         changed = check_positions(ctx)
         refuse_breaking_changes(ctx)
+        fetched = fetch(ctx)
+        errors = [fetched.failure] if fetched.failure else []
         listing = list_source(ctx, known_too=False)
+        listing.on_server = fetched.waiting
         if not (changed or has_work(ctx, listing.arrivals)):
-            return listing, []
-    errors: list[LakeError] = []
+            return listing, errors
     for result in run_steps(ctx, listing.arrivals):
         errors += filter(None, [result.failure, *result.delayed])
         errors += (DataError(check.message) for check in result.checks if not check.holds)

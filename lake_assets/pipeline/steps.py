@@ -11,6 +11,7 @@ from lake_assets.ledger.entries import Delivery, now
 from lake_assets.ledger.lease import Busy
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.archive import archive
+from lake_assets.pipeline.discover.fetching import fetch
 from lake_assets.pipeline.discover.listing import Arrival, list_source
 from lake_assets.pipeline.failures import alerted, redacted_errors
 from lake_assets.pipeline.notify.alerts import alert_failure
@@ -125,6 +126,7 @@ def _ingest(
     ctx: FeedContext, result: StepResult, min_age: float, arrivals: Sequence[Arrival] | None
 ) -> None:
     """Makes raw, crawled and curated in one, so that a file is parsed once and staged masked."""
+    unfetched = fetch(ctx).failure if arrivals is None else None
     known, start = len(ctx.state.deliveries), ctx.state.head
     if arrivals is None:
         arrivals = list_source(ctx, known_too=False).arrivals
@@ -135,14 +137,15 @@ def _ingest(
     all_held = bool(result.judged) and all(d.state == "held" for d in result.judged)
     result.blocked = all_held and not behind
     result.goes_on = bool(ctx.state.changed_at) and not result.blocked
-    if not unread:
-        ctx.checkpoints.clear(checkpoints.last_alert("read_failed"))
-        return
-    alert_failure(ctx, "run_failed", str(unread), "read_failed")
-    if result.judged or behind:
-        result.delayed.append(unread)
+    if unread:
+        alert_failure(ctx, "run_failed", str(unread), "read_failed")
     else:
-        result.failure, result.goes_on = unread, False
+        ctx.checkpoints.clear(checkpoints.last_alert("read_failed"))
+    for error in filter(None, (unread, unfetched)):
+        if result.judged or behind or result.failure:
+            result.delayed.append(error)
+        else:
+            result.failure, result.goes_on = error, False
 
 
 def _reconcile(ctx: FeedContext, result: StepResult, thorough: bool) -> None:

@@ -24,6 +24,7 @@ class Chunk:
     strings: frozenset[str] = frozenset()
     """Columns that the format itself calls text, so that `12` in them is no number."""
     trailer: pl.DataFrame | None = None
+    header_record: pl.DataFrame | None = None
 
     @property
     def names(self) -> list[str]:

@@ -52,7 +52,8 @@ class FileReader:
             del head
             if settings.trailer and not format.allows_trailer:
                 raise Unreadable(
-                    "source.trailer is set, but only delimited files and workbooks have one"
+                    "source.trailer is set, but only delimited files, fixed-width files "
+                    "and workbooks have one"
                 )
             yield from format.read(file)
 

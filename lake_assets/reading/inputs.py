@@ -30,6 +30,8 @@ class Input:
     """Columns from `k=v` folders, as text. The parts of a folder each go by their own."""
     optional_positions: int = 0
     """How many of the last `positions` a file may lack."""
+    optional: frozenset[str] = frozenset()
+    """Columns that are not required, which the end of a fixed-width line may lack."""
 
 
 @dataclass(frozen=True, slots=True)

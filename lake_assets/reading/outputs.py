@@ -42,6 +42,7 @@ class Reading:
     """The cause, and the setting that would settle it. Any blocks of this input are void."""
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
+    header_record: pl.DataFrame | None = None
 
     @classmethod
     def refused(cls, error: Unreadable) -> "Reading":

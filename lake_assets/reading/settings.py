@@ -1,6 +1,7 @@
 """The settings for reading a file. `config/read_options.py` validates them, with Pydantic."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -41,10 +42,21 @@ def date_format_parts(text: str) -> list[str]:
 
 
 class TrailerSettings(Protocol):
-    """How to find the control record at the end of a file, and the names of its fields."""
+    """How to find a control record, at the end or the start of a file, and its fields."""
 
     match: str
-    columns: tuple[str, ...]
+
+    @property
+    def columns(self) -> Collection[str]:
+        """The names of its fields, in order."""
+
+    @property
+    def formats(self) -> Mapping[str, "ColumnFormat"]:
+        """Where each field is in a fixed-width record, and how it is written."""
+
+    @property
+    def declared(self) -> Mapping[str, str]:
+        """The types of the fields that state one."""
 
 
 @dataclass(frozen=True)
@@ -101,5 +113,9 @@ class ReadSettings:
     """Lines above the header. By default a title is found and skipped."""
     trailer: TrailerSettings | None = None
     """A control record at the end of each file."""
+    header_record: TrailerSettings | None = None
+    """A control record at the start of each fixed-width file. Rules see it as `header`."""
+    record_length: int | None = None
+    """The characters in a fixed-width record, if it has filler at its end or no line end."""
     unchanged: str | None = None
     """In a keyed feed, the marker that means "keep this column's old value"."""

@@ -10,6 +10,7 @@ import click
 from lake_assets.cli.session import Session, pass_session
 from lake_assets.cli.status_report import StatusReport
 from lake_assets.errors import LakeError
+from lake_assets.escaping import one_line
 
 if TYPE_CHECKING:
     from lake_assets.pipeline.context import FeedContext
@@ -64,6 +65,8 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
                 waiting[ctx], errors = run_feed(ctx)
                 for error in errors:
                     report.add_error(ctx.name, error)
+                if left := waiting[ctx].on_server:
+                    session.warn(_left_on_server(ctx, left))
     finally:
         stop_session()
     listed: dict[str, Collection[object]] = {}
@@ -80,6 +83,14 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
                 session.warn(warning)
     report.print(session, listed)
     return report.error_code or int(report.holds_something)
+
+
+def _left_on_server(ctx: "FeedContext", names: Sequence[str]) -> str:
+    more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+    return (
+        f"{ctx.name}: a later run will fetch {one_line(names[0])}{more}. A file must first be "
+        "unchanged for source.fetch.settle_seconds."
+    )
 
 
 def _erase_history(ctx: "FeedContext") -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from operator import attrgetter
 from posixpath import basename, dirname
@@ -62,6 +62,8 @@ class Listing:
     arrivals: list[Arrival]
     open_folders: list[str]
     """Folders that wait for their marker."""
+    on_server: list[str] = field(default_factory=list)
+    """Files that `source.fetch` left for a later run."""
 
 
 def source_of(ctx: FeedContext, in_full_load_dir: bool) -> Store:

@@ -141,6 +141,7 @@ def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> In
         optional_positions=len(
             [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
         ),
+        optional=frozenset(n for n in positions if not settings.columns[n].required),
         partitions=partition_values(delivery.stored_files[0].name),
     )
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 References = Mapping[str, Reference]
 ReferenceColumns = Mapping[str, Sequence[str]]
 Derivation = Callable[[pl.DataFrame], pl.Series]
-_TRAILER = re.compile(r"(?i)\b_*trailer_*\b")
+_CONTROL_RECORD = re.compile(r"(?i)\b_*(?:trailer|header)_*\b")
 
 
 @dataclass(slots=True)
@@ -165,11 +165,11 @@ class RuleContext:
     def withhold_if_masked(self, names: Iterable[str], *statistics: str) -> None:
         """Withholds the statistics if they come from a masked column, or from what may be one.
 
-        In a file that was cut short, a row of data can pass for the trailer.
+        In a file that was cut short, a row of data can pass for the trailer or header record.
         """
         secret = self.requirements.secret
-        reads_trailer = any(map(_TRAILER.search, self.clause.parameters))
-        if not secret.isdisjoint(names) or (secret and reads_trailer):
+        reads_control = any(map(_CONTROL_RECORD.search, self.clause.parameters))
+        if not secret.isdisjoint(names) or (secret and reads_control):
             self.withheld.update(statistics)
 
     def typed(self, name: str, fits: bool, wanted: str, blank: pl.DataType) -> pl.Expr:

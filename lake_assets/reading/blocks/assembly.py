@@ -65,11 +65,13 @@ def _in_blocks(pieces: Iterator[Chunk]) -> Iterator[Chunk]:
 def _taken(held: list[Chunk]) -> Chunk:
     """Empties the list into one chunk."""
     trailers = [piece.trailer for piece in held if piece.trailer is not None]
+    headers = [piece.header_record for piece in held if piece.header_record is not None]
     whole = Chunk(
         pl.concat((piece.frame for piece in held), rechunk=False),
         replace(held[0].layout, quoted=any(piece.layout.quoted for piece in held)),
         held[0].strings,
         pl.concat(trailers) if trailers else None,
+        pl.concat(headers) if headers else None,
     )
     held.clear()
     return whole

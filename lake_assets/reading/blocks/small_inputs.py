@@ -132,8 +132,7 @@ class SmallInputs(Generic[T]):
             except Unreadable as error:
                 self.readings[source.id] = Reading.refused(error)
                 continue
-            trailers = [] if part.trailer is None else [part.trailer]
-            totals = InputTotals(rows.get(source.id, 0), part.layout, trailers)
+            totals = InputTotals.of(part, rows.get(source.id, 0))
             self.readings[source.id] = reading = totals.reading(source, choices, context)
             if not reading.unreadable:
                 alike.setdefault(casts(choices), (choices, []))[1].append(source.id)

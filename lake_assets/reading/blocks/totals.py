@@ -7,8 +7,9 @@ import polars as pl
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading.blocks.assembly import numbered
-from lake_assets.reading.chunk import Chunk, with_lines
+from lake_assets.reading.chunk import Chunk, UnparsedLines, with_lines
 from lake_assets.reading.inference.casting import ChunkCaster, profile_of
+from lake_assets.reading.inference.column_formats import with_column_formats
 from lake_assets.reading.inference.type_choice import (
     InferenceContext,
     TypeChoice,
@@ -17,16 +18,26 @@ from lake_assets.reading.inference.type_choice import (
 )
 from lake_assets.reading.inputs import Expectation, Input
 from lake_assets.reading.outputs import Layout, Reading
+from lake_assets.reading.settings import TrailerSettings
+from lake_assets.schema.names import PROBLEM
 
 
 @dataclass(slots=True)
 class InputTotals:
-    """The row count, layout, trailers and first fault of an input, so far."""
+    """The row count, layout, control records and first fault of an input, so far."""
 
     rows: int = 0
     layout: Layout | None = None
     trailers: list[pl.DataFrame] = field(default_factory=list)
     unreadable: Unreadable | None = None
+    header_records: list[pl.DataFrame] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, part: Chunk | UnparsedLines, rows: int) -> "InputTotals":
+        totals = cls(rows, part.layout, [] if part.trailer is None else [part.trailer])
+        if isinstance(part, Chunk) and part.header_record is not None:
+            totals.header_records.append(part.header_record)
+        return totals
 
     def add(self, later: "InputTotals") -> None:
         self.rows += later.rows
@@ -34,14 +45,14 @@ class InputTotals:
         if self.layout and later.layout and later.layout.quoted:
             self.layout = replace(self.layout, quoted=True)
         self.trailers += later.trailers
+        self.header_records += later.header_records
         self.unreadable = self.unreadable or later.unreadable
 
     def counting(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Keeps the reader's refusal apart from whatever the caller's work may raise."""
         try:
             for chunk in chunks:
-                trailers = [] if chunk.trailer is None else [chunk.trailer]
-                self.add(InputTotals(chunk.frame.height, chunk.layout, trailers))
+                self.add(InputTotals.of(chunk, chunk.frame.height))
                 yield chunk
         except Unreadable as error:
             self.unreadable = error.with_traceback(None)
@@ -51,23 +62,50 @@ class InputTotals:
     ) -> Reading:
         if self.rows and not choices:
             return Reading(unreadable="none of its records is a valid JSON object with a field")
+        settings = source.settings
         try:
-            trailer = self._typed_trailer(source, context) if self.trailers else None
+            trailer = _typed("trailer", self.trailers, settings.trailer, source, context)
+            header = _typed(
+                "header record", self.header_records, settings.header_record, source, context
+            )
         except Unreadable as error:
-            return Reading(unreadable=f"in its trailer, {error}")
+            return Reading.refused(error)
         columns = tuple(choice.column for choice in choices.values())
-        return Reading(columns, read_as(choices), self.rows, self.layout, trailer)
-
-    def _typed_trailer(self, source: Input, context: InferenceContext) -> pl.DataFrame:
-        """Control totals are often padded with zeros, so digits count as numbers here."""
-        context = InferenceContext(
-            Expectation(secretive=context.expectation.secretive), context.settings
+        return Reading(
+            columns, read_as(choices), self.rows, self.layout, trailer, header_record=header
         )
-        unpadded = pl.all().str.replace(r"^\s*\+?(-?)0*([0-9][0-9.,]*)$", "$1$2")
-        texts = pl.concat(self.trailers).with_columns(unpadded)
-        chunk = numbered(Chunk(with_lines(texts, 1), Layout("csv")), source, 1)
+
+
+def _typed(
+    what: str,
+    records: list[pl.DataFrame],
+    settings: TrailerSettings | None,
+    source: Input,
+    context: InferenceContext,
+) -> pl.DataFrame | None:
+    """Returns control records, typed. Totals are often padded with zeros, yet count as numbers."""
+    if not (records and settings):
+        return None
+    declared, secretive = settings.declared, context.expectation.secretive
+    context = InferenceContext(
+        Expectation(declared, secretive=secretive, formats=settings.formats), context.settings
+    )
+    dates = [name for name, each in settings.formats.items() if each.date_format]
+    padded = pl.exclude([*declared, *dates])
+    unpadded = padded.str.replace(r"^\s*\+?(-?)0*([0-9][0-9.,]*)$", "$1$2")
+    texts = pl.concat(records).with_columns(unpadded)
+    chunk = numbered(Chunk(with_lines(texts, 1), Layout("csv")), source, 1)
+    try:
+        chunk = with_column_formats(chunk, context)
         profile = profile_of(chunk, context)[source.id]
         choices = choose_types(
             {name: profile[name]._replace(ambiguous=None) for name in texts.columns}, context
         )
-        return ChunkCaster(chunk, choices, context).block().select(texts.columns)
+        block = ChunkCaster(chunk, choices, context).block()
+    except Unreadable as error:
+        raise Unreadable(f"in its {what}, {error}") from None
+    # The problem's own text could quote a row of data that passed for the record.
+    if block[PROBLEM].count():
+        failed = [n for n in texts.columns if block[n].null_count() > texts[n].null_count()]
+        raise Unreadable(f"in its {what}, {' and '.join(failed)} cannot be read as declared")
+    return block.select(texts.columns)

@@ -1,4 +1,4 @@
-"""The control record at the end of a delimited file."""
+"""Control records: the trailer at the end of a file, and a fixed-width file's header record."""
 
 import re
 
@@ -7,6 +7,9 @@ import polars as pl
 from lake_assets.errors import Unreadable
 from lake_assets.reading.settings import TrailerSettings
 from lake_assets.reading.text import boundaries
+
+PADDING = " \0"
+"""What fills a fixed-width field."""
 
 
 def cut_trailer(data: bytes, trailer: TrailerSettings | None) -> tuple[bytes, str]:
@@ -41,4 +44,19 @@ def trailer_row(cells: list[str], trailer: TrailerSettings) -> pl.DataFrame:
             f"its trailer has {len(cells)} fields, but source.trailer.columns names {wanted}"
         )
     row = {name: [cell or None] for name, cell in zip(trailer.columns, cells, strict=False)}
+    return pl.DataFrame(row, schema=dict.fromkeys(row, pl.String))
+
+
+def control_row(line: str, record: TrailerSettings, setting: str) -> pl.DataFrame:
+    """Returns a fixed-width control record as one row of text. It may lack its last padding."""
+    spans = {name: each.at for name, each in record.formats.items() if each.at}
+    line, (start, end) = line.rstrip(PADDING), max(spans.values())
+    # Only text is padded on the right, so a padded number that stops early has been cut.
+    last = line[start - 1 : end]
+    if len(line) < end and (not last or re.fullmatch(r" +[-+\d.,]+|[-+]?0[\d.,]+", last)):
+        raise Unreadable(
+            f"its {setting.replace('_', ' ')} has {len(line)} characters, "
+            f"but source.{setting}.columns end at {end}"
+        )
+    row = {name: [line[a - 1 : b].strip(PADDING) or None] for name, (a, b) in spans.items()}
     return pl.DataFrame(row, schema=dict.fromkeys(row, pl.String))

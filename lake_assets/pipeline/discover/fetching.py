@@ -1,0 +1,256 @@
+"""Copies finished files from a feed's SFTP server into its source, once each."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from posixpath import basename, dirname
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from lake_assets.config.fetch import Fetch
+from lake_assets.errors import FileChanged, LakeError, ServiceError
+from lake_assets.ledger import checkpoints
+from lake_assets.ledger.lease import Busy, LeaseHolder
+from lake_assets.pipeline.context import FeedContext
+from lake_assets.pipeline.discover.fetch_history import FetchHistory
+from lake_assets.pipeline.discover.listing import (
+    MARKER,
+    Arrival,
+    data_files,
+    list_source,
+    sort_key_of,
+    source_of,
+    unseen,
+)
+from lake_assets.pipeline.failures import alerted
+from lake_assets.services.storage import StoredFile
+
+if TYPE_CHECKING:
+    from lake_assets.services.sftp import SftpFolder
+
+SECOND_LOOK_SECONDS = 2.0
+"""Between two listings. It shows an upload to a server whose clock is behind."""
+DELETE_AFTER_SETTLES = 10
+"""An upload that stalled is mended when it resumes, but not once its file is deleted."""
+SAVE_SECONDS = 10
+LOOK_SECONDS = 10
+"""For a sensor to log in, and as long again to list."""
+_TOPIC = "fetch_failed"
+_FAULTS_SHOWN = 5
+
+
+@dataclass
+class FetchResult:
+    """What a fetch left on the server, and what went wrong."""
+
+    waiting: list[str] = field(default_factory=list)
+    """Files for a later run: unfinished, or behind one that is."""
+    failure: LakeError | None = None
+
+
+def fetch(ctx: FeedContext) -> FetchResult:
+    """Copies what is new. A failure is alerted and returned, so that landed files still load."""
+    result = FetchResult()
+    if not (settings := ctx.settings.source.fetch):
+        return result
+    history = _history_of(ctx, settings)
+    try:
+        with (
+            alerted(ctx, "run_failed", _TOPIC),
+            LeaseHolder(ctx.services.ledger, f"#fetch-{history.key}") as lease,
+        ):
+            lease.acquire(wait=True)
+            ctx.services.claim_storage()
+            ctx.refresh()
+            with connect(ctx, settings) as server:
+                _Fetcher(ctx, settings, server, history.load(), result).run()
+        ctx.checkpoints.clear(checkpoints.last_alert(_TOPIC))
+    except Busy:
+        pass  # another run is copying the same files to the same place
+    except LakeError as error:
+        result.failure = error
+    return result
+
+
+def files_due(ctx: FeedContext, settings: Fetch) -> list[StoredFile]:
+    """Returns the server's files that a run has work with. Alerts on a failure, and raises it."""
+    with alerted(ctx, "run_failed", _TOPIC):
+        with connect(ctx, settings, LOOK_SECONDS) as server:
+            listing = server.list(LOOK_SECONDS)
+        history = _history_of(ctx, settings).load()
+
+        def is_due(file: StoredFile) -> bool:
+            if history.sha256_of(file):
+                return _may_delete(settings, history, file)
+            # Only a run can note when a file that is dated ahead was first seen.
+            is_ahead = file.modified > time.time() and not history.has_seen(file)
+            return is_ahead or history.still_for(file) >= settings.settle_seconds
+
+        if not (due := list(filter(is_due, wanted(ctx, listing.files)))):
+            _raise_faults(listing.faults)
+            ctx.checkpoints.clear(checkpoints.last_alert(_TOPIC))
+        return due
+
+
+def connect(
+    ctx: FeedContext, settings: Fetch, timeout: float | None = None
+) -> AbstractContextManager["SftpFolder"]:
+    from lake_assets.services.sftp import sftp_folder
+
+    return sftp_folder(settings, ctx.services.project.locate, timeout)
+
+
+def wanted(ctx: FeedContext, files: Sequence[StoredFile]) -> list[StoredFile]:
+    """Returns the feed's files in source order, then the markers that close their folders."""
+    data = sorted(
+        data_files(ctx, False, files), key=lambda file: sort_key_of(ctx.settings, Arrival(*file))
+    )
+    return data + [file for file in files if basename(file.name) == MARKER]
+
+
+class _Fetcher:
+    def __init__(
+        self,
+        ctx: FeedContext,
+        settings: Fetch,
+        server: "SftpFolder",
+        history: FetchHistory,
+        result: FetchResult,
+    ) -> None:
+        self._ctx, self._settings, self._server = ctx, settings, server
+        self._history, self._waiting = history, result.waiting
+        self._faults: list[str] = []
+        self._copied_now: set[str] = set()
+
+    def run(self) -> None:
+        listing, history = self._server.list(), self._history
+        files, self._faults = wanted(self._ctx, listing.files), listing.faults
+        try:
+            if new := [file for file in files if not history.sha256_of(file)]:
+                self._copy_finished(new)
+            history.save()
+            if due := [file for file in files if _may_delete(self._settings, history, file)]:
+                self._delete(due, listing.files)
+        finally:
+            history.save()
+        _raise_faults(self._faults)
+
+    def _copy_finished(self, new: Sequence[StoredFile]) -> None:
+        ready, saved_at = self._finished(new), time.monotonic()
+        unread = _unread_in_source(self._ctx) if ready else set()
+        for file in new:
+            if file in ready and file.name not in unread and not self._must_follow(file):
+                with self._one_file():
+                    self._copy(file)
+            if file.name not in self._copied_now:
+                self._waiting.append(file.name)
+            if time.monotonic() > saved_at + SAVE_SECONDS:
+                self._history.save()
+                saved_at = time.monotonic()
+
+    def _finished(self, new: Sequence[StoredFile]) -> set[StoredFile]:
+        settle = self._settings.settle_seconds
+        for file in new:
+            self._history.note(file)
+        still = {file for file in new if self._history.still_for(file) >= settle}
+        if still and settle:
+            time.sleep(min(settle, SECOND_LOOK_SECONDS))
+            still &= {*self._server.list().files}
+        return still
+
+    def _must_follow(self, file: StoredFile) -> bool:
+        """Whether it may not land before some file that waits."""
+        if basename(file.name) == MARKER:
+            return any(_is_below(name, dirname(file.name)) for name in self._waiting)
+        return self._ctx.settings.mode.ordered and bool(self._waiting)
+
+    def _copy(self, file: StoredFile) -> None:
+        sha256 = hashlib.sha256()
+        with self._server.open(file) as stream:
+
+            def read(size: int = -1) -> bytes:
+                sha256.update(data := stream.read(size))
+                return data
+
+            hashed = cast(BinaryIO, SimpleNamespace(read=read))
+            source_of(self._ctx, False).write(file.name, hashed)
+        self._history.note(file, sha256.hexdigest())
+        self._copied_now.add(file.name)
+
+    def _delete(self, due: Sequence[StoredFile], listed: Sequence[StoredFile]) -> None:
+        needed = _needed_by_others(self._ctx, self._settings, listed)
+        for file in due:
+            if file.name in needed:
+                continue
+            with self._one_file():
+                if file.name not in self._copied_now and not self._has_same_bytes(file):
+                    self._history.note(file)  # another file, of the same size and time
+                    self._waiting.append(file.name)
+                elif self._server.delete_version(file):
+                    self._history.forget(file)
+
+    def _has_same_bytes(self, file: StoredFile) -> bool:
+        sha256 = hashlib.sha256()
+        with self._server.open(file) as stream:
+            while data := stream.read(1 << 20):
+                sha256.update(data)
+        return sha256.hexdigest() == self._history.sha256_of(file)
+
+    @contextmanager
+    def _one_file(self) -> Iterator[None]:
+        """Keeps one file's trouble from stopping the rest. One that changed is for a later run."""
+        from lake_assets.services.sftp import Refused
+
+        try:
+            with suppress(FileChanged):
+                yield
+        except Refused as error:
+            self._faults.append(str(error))
+
+
+def _history_of(ctx: FeedContext, settings: Fetch) -> FetchHistory:
+    # Relative, so that a project which is moved keeps its history.
+    source, root = ctx.feed.source, ctx.services.project.root
+    return FetchHistory(ctx.store, settings, source.removeprefix(f"{root}{os.sep}"))
+
+
+def _may_delete(settings: Fetch, history: FetchHistory, file: StoredFile) -> bool:
+    is_old = history.still_for(file) >= DELETE_AFTER_SETTLES * settings.settle_seconds
+    return settings.delete and is_old and bool(history.sha256_of(file))
+
+
+def _unread_in_source(ctx: FeedContext) -> set[str]:
+    """Returns the landed files that some feed has yet to judge, which no copy may overwrite."""
+    feeds = [feed for feed in ctx.services.project.feeds()[0] if feed.source == ctx.feed.source]
+    names: set[str] = set()
+    for each in (FeedContext(feed, ctx.services) for feed in feeds):
+        new = unseen(each, list_source(each, known_too=False).arrivals)
+        names.update(file.name for arrival in new for file in arrival.stored_files)
+        names.update(file.name for d in each.state.having("pending") for file in d.stored_files)
+    return names
+
+
+def _needed_by_others(ctx: FeedContext, settings: Fetch, listed: Sequence[StoredFile]) -> set[str]:
+    """Returns the files that another feed has yet to copy from the same server folder."""
+    feeds, broken = ctx.services.project.feeds()
+    if broken:  # any of them may fetch from here
+        return {file.name for file in listed}
+    needed: set[str] = set()
+    for other in (FeedContext(feed, ctx.services) for feed in feeds if feed.name != ctx.name):
+        if (theirs := other.settings.source.fetch) and theirs.address == settings.address:
+            history = _history_of(other, theirs).load()
+            needed.update(f.name for f in wanted(other, listed) if not history.sha256_of(f))
+    return needed
+
+
+def _is_below(name: str, folder: str) -> bool:
+    return not folder or name.startswith(f"{folder}/")
+
+
+def _raise_faults(faults: Iterable[str]) -> None:
+    if found := sorted(faults):
+        more = [f"And {len(found) - _FAULTS_SHOWN:,} more."] * (len(found) > _FAULTS_SHOWN)
+        raise ServiceError(" ".join(found[:_FAULTS_SHOWN] + more))
