@@ -1,6 +1,7 @@
 """The reading settings as people write them, and what makes them valid."""
 
 import codecs
+import re
 from typing import TYPE_CHECKING, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -8,6 +9,7 @@ from pydantic import field_validator, model_validator
 
 from lake_assets.config.base import SettingError, Settings, Texts
 from lake_assets.config.control_records import LONGEST_RECORD, ControlRecord
+from lake_assets.config.decrypt import Decrypt
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.settings import ReadSettings, date_format_parts
 
@@ -26,6 +28,18 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     carry: Texts = ()
     header_record: ControlRecord | None = None
     trailer: ControlRecord | None = None
+    decrypt: Decrypt | None = None
+
+    @field_validator("manifest")
+    @classmethod
+    def _manifest_name(cls, text: str | None) -> str | None:
+        fixed = re.sub(r"\{(?:stem|name)\}", "", text or "")
+        if text is not None and (not fixed.strip(".") or set(fixed) & set("/\\{}*?")):
+            raise ValueError(
+                'give a file name with no folder or glob, such as "{stem}.ctl", "{name}.md5" or '
+                "manifest.json"
+            )
+        return text
 
     @field_validator("skip_rows")
     @classmethod

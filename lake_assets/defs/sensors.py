@@ -21,7 +21,7 @@ from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.fetching import files_due
 from lake_assets.pipeline.discover.freshness import alert_if_late
-from lake_assets.pipeline.discover.listing import finished, unseen
+from lake_assets.pipeline.discover.listing import awaited_manifest, finished, unseen
 from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
 from lake_assets.pipeline.discover.polling import Bookmark, peek, poll
 from lake_assets.pipeline.failures import redacted_errors
@@ -132,7 +132,8 @@ def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Curs
         alert_if_snapshot_vanished(ctx)
         cursor.positions_checked_at = time.time()
     _look_at_server(ctx, cursor)
-    if not (bookmark.partway or new or cursor.to_fetch or unseen(ctx, arrivals)):
+    is_coming = new or any(not awaited_manifest(ctx, each) for each in unseen(ctx, arrivals))
+    if not (bookmark.partway or is_coming or cursor.to_fetch):
         alert_if_late(ctx)
     if not (cursor.to_fetch or has_work(ctx, arrivals, MIN_AGE_SECONDS)):
         cursor.work = ""

@@ -61,8 +61,12 @@ class Examination:
 
     def _references(self, shared: Mapping[str, Reference], id: int) -> Mapping[str, Reference]:
         reading = self.deliveries[id].reading
-        own = {"trailer": reading.trailer, "header": reading.header_record}
-        return {**shared, **{k: Reference.of(rows) for k, rows in own.items() if rows is not None}}
+        own = {
+            "trailer": reading.trailer,
+            "header": reading.header_record,
+            "manifest": reading.manifest,
+        }
+        return {**shared, **{name: Reference.of(t) for name, t in own.items() if t is not None}}
 
 
 class Engine(Protocol):

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from lake_assets.reading.settings import ColumnFormat, ReadSettings
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,8 @@ class Input:
     """How many of the last `positions` a file may lack."""
     optional: frozenset[str] = frozenset()
     """Columns that are not required, which the end of a fixed-width line may lack."""
+    manifest: "pl.DataFrame | None" = None
+    """Its manifest, as text."""
 
 
 @dataclass(frozen=True, slots=True)

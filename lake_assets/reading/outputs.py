@@ -43,6 +43,7 @@ class Reading:
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
     header_record: pl.DataFrame | None = None
+    manifest: pl.DataFrame | None = None
 
     @classmethod
     def refused(cls, error: Unreadable) -> "Reading":

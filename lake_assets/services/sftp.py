@@ -245,7 +245,8 @@ def _private_keys(settings: Fetch, locate: Callable[[str], str]) -> list[asyncss
     except (OSError, ValueError) as error:
         cause = "it is not a private key, or `private_key_password` does not open it"
         cause = error.strerror or cause if isinstance(error, OSError) else cause
-        raise ConfigError(f"source.fetch.private_key_path: cannot read {path}: {cause}.") from None
+        # The value is not shown, since it may be the key itself in place of its path.
+        raise ConfigError(f"Cannot read source.fetch.private_key_path: {cause}.") from None
 
 
 def _keyscan(host: str, port: int, path: str) -> str:

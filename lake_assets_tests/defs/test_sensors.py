@@ -1,5 +1,6 @@
 """Sensors, called directly."""
 
+import json
 import os
 import time
 from datetime import UTC, datetime
@@ -216,3 +217,34 @@ def test_a_run_that_dies_is_reported(box, dagster):
     with context as failure:
         dagster.definitions.resolve_sensor_def("lake_crashed_runs")(failure)
     assert run.run_id in box.alerts("run_failed")[0]["message"]
+
+
+def test_no_run_starts_until_the_manifest_has_come(box, dagster, monkeypatch):
+    monkeypatch.setattr(polling, "KEYS_PER_TICK", 1)
+    box.feed("orders", "source: {manifest: '{stem}.ctl'}")
+    drop_earlier(box, "orders/a.csv", "n\n1\n", 100)
+    assert [dagster.tick("orders") for _ in range(2)] == [IDLE, IDLE]
+    drop_earlier(box, "orders/a.ctl", "records=1\n", 100)
+    assert dagster.asks_for_run("orders")
+
+
+def test_the_sensor_looks_at_a_server_now_and_then_and_the_job_fetches(box, dagster, sftp, advance):
+    box.feed("f", json.dumps({"source": {"fetch": sftp.settings}}))
+    assert dagster.tick("f") == IDLE
+    sftp.put("a.csv", "n\n1\n")
+    assert (dagster.tick("f"), sftp.logins) == (IDLE, 1)
+    advance(61)
+    request = dagster.tick("f")
+    assert not (box.root / "landing/f/a.csv").exists()
+    assert dagster.run("load_f", request.run_config).success
+    assert box.rows("f", "n") == [(1,)]
+    advance(61)
+    assert dagster.tick("f") == IDLE
+
+    sftp.server_close()
+    advance(61)
+    drop_earlier(box, "f/b.csv", "n\n2\n")
+    assert dagster.run("load_f", dagster.tick("f").run_config).success
+    assert box.rows("f", "n") == [(1,), (2,)]
+    assert not dagster.run("load_f").success
+    assert len(box.alerts("run_failed")) == 1

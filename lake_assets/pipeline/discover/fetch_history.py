@@ -51,6 +51,10 @@ class FetchHistory:
             self._store.write(self._name, msgspec.json.encode(self._versions))
             self._saved = dict(self._versions)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._versions)
+
     def has_seen(self, file: StoredFile) -> bool:
         return file.name in self._versions and self._versions[file.name].etag == file.etag
 
@@ -67,5 +71,6 @@ class FetchHistory:
         first = self._versions[file.name].first_seen if self.has_seen(file) else time.time()
         self._versions[file.name] = SeenVersion(file.etag, first, sha256)
 
-    def forget(self, file: StoredFile) -> None:
-        self._versions.pop(file.name, None)
+    def note_deleted(self, file: StoredFile) -> None:
+        """Keeps only its name, since whatever next has that name is another file."""
+        self._versions[file.name] = SeenVersion("", 0)

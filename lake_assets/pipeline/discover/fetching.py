@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from posixpath import basename, dirname
+from functools import cached_property
+from posixpath import basename, dirname, join
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, BinaryIO, cast
 
@@ -19,12 +20,15 @@ from lake_assets.pipeline.discover.fetch_history import FetchHistory
 from lake_assets.pipeline.discover.listing import (
     MARKER,
     Arrival,
+    ancestors,
+    awaited_manifest,
     data_files,
     list_source,
     sort_key_of,
     source_of,
     unseen,
 )
+from lake_assets.pipeline.discover.manifests import is_manifest, manifest_paths
 from lake_assets.pipeline.failures import alerted
 from lake_assets.services.storage import StoredFile
 
@@ -89,7 +93,7 @@ def files_due(ctx: FeedContext, settings: Fetch) -> list[StoredFile]:
             is_ahead = file.modified > time.time() and not history.has_seen(file)
             return is_ahead or history.still_for(file) >= settings.settle_seconds
 
-        if not (due := list(filter(is_due, wanted(ctx, listing.files)))):
+        if not (due := list(filter(is_due, wanted(ctx, listing.files, history.names)))):
             _raise_faults(listing.faults)
             ctx.checkpoints.clear(checkpoints.last_alert(_TOPIC))
         return due
@@ -103,12 +107,20 @@ def connect(
     return sftp_folder(settings, ctx.services.project.locate, timeout)
 
 
-def wanted(ctx: FeedContext, files: Sequence[StoredFile]) -> list[StoredFile]:
-    """Returns the feed's files in source order, then the markers that close their folders."""
+def wanted(
+    ctx: FeedContext, files: Sequence[StoredFile], earlier: Sequence[str] = ()
+) -> list[StoredFile]:
+    """Returns the feed's files in source order, then their manifests and their folders' markers.
+
+    A manifest may belong to one of the `earlier` names, which has since left the server.
+    """
     data = sorted(
         data_files(ctx, False, files), key=lambda file: sort_key_of(ctx.settings, Arrival(*file))
     )
-    return data + [file for file in files if basename(file.name) == MARKER]
+    owners = {*earlier, *(file.name for file in data)}
+    manifests = {path for name in owners for path in _manifests_of(ctx, name)}
+    markers = {join(above, MARKER) for name in owners for above in ancestors(dirname(name))}
+    return data + [file for names in (manifests, markers) for file in files if file.name in names]
 
 
 class _Fetcher:
@@ -127,7 +139,7 @@ class _Fetcher:
 
     def run(self) -> None:
         listing, history = self._server.list(), self._history
-        files, self._faults = wanted(self._ctx, listing.files), listing.faults
+        files, self._faults = wanted(self._ctx, listing.files, history.names), listing.faults
         try:
             if new := [file for file in files if not history.sha256_of(file)]:
                 self._copy_finished(new)
@@ -140,9 +152,11 @@ class _Fetcher:
 
     def _copy_finished(self, new: Sequence[StoredFile]) -> None:
         ready, saved_at = self._finished(new), time.monotonic()
-        unread = _unread_in_source(self._ctx) if ready else set()
+        unfinished = {file.name for file in new if file not in ready}
         for file in new:
-            if file in ready and file.name not in unread and not self._must_follow(file):
+            # A new version must not be judged by the manifest of the last.
+            is_whole = unfinished.isdisjoint([file.name, *_manifests_of(self._ctx, file.name)])
+            if is_whole and not (self._must_follow(file) or self._would_overwrite(file)):
                 with self._one_file():
                     self._copy(file)
             if file.name not in self._copied_now:
@@ -165,7 +179,26 @@ class _Fetcher:
         """Whether it may not land before some file that waits."""
         if basename(file.name) == MARKER:
             return any(_is_below(name, dirname(file.name)) for name in self._waiting)
+        if is_manifest(self._ctx, file.name):
+            return any(file.name in _manifests_of(self._ctx, name) for name in self._waiting)
         return self._ctx.settings.mode.ordered and bool(self._waiting)
+
+    def _would_overwrite(self, file: StoredFile) -> bool:
+        """Whether an earlier version has landed, and some feed has yet to judge it."""
+        return bool(source_of(self._ctx, False).stat(file.name)) and file.name in self._unjudged
+
+    @cached_property
+    def _unjudged(self) -> set[str]:
+        services, names = self._ctx.services, set[str]()
+        for feed in services.project.feeds()[0]:
+            if feed.source == self._ctx.feed.source:
+                ctx = FeedContext(feed, services)
+                new = unseen(ctx, list_source(ctx, known_too=False).arrivals)
+                # One that waits for a manifest would block the version that has one.
+                ready = [arrival for arrival in new if not awaited_manifest(ctx, arrival)]
+                names.update(f.name for arrival in ready for f in arrival.stored_files)
+                names.update(f.name for d in ctx.state.having("pending") for f in d.stored_files)
+        return names
 
     def _copy(self, file: StoredFile) -> None:
         sha256 = hashlib.sha256()
@@ -190,7 +223,7 @@ class _Fetcher:
                     self._history.note(file)  # another file, of the same size and time
                     self._waiting.append(file.name)
                 elif self._server.delete_version(file):
-                    self._history.forget(file)
+                    self._history.note_deleted(file)
 
     def _has_same_bytes(self, file: StoredFile) -> bool:
         sha256 = hashlib.sha256()
@@ -222,15 +255,12 @@ def _may_delete(settings: Fetch, history: FetchHistory, file: StoredFile) -> boo
     return settings.delete and is_old and bool(history.sha256_of(file))
 
 
-def _unread_in_source(ctx: FeedContext) -> set[str]:
-    """Returns the landed files that some feed has yet to judge, which no copy may overwrite."""
-    feeds = [feed for feed in ctx.services.project.feeds()[0] if feed.source == ctx.feed.source]
-    names: set[str] = set()
-    for each in (FeedContext(feed, ctx.services) for feed in feeds):
-        new = unseen(each, list_source(each, known_too=False).arrivals)
-        names.update(file.name for arrival in new for file in arrival.stored_files)
-        names.update(file.name for d in each.state.having("pending") for file in d.stored_files)
-    return names
+def _manifests_of(ctx: FeedContext, name: str) -> list[str]:
+    """Returns where the manifest of a file may be, or that of the folder which it is a part of."""
+    if not ctx.settings.source.manifest or is_manifest(ctx, name):
+        return []
+    folders = filter(None, ancestors(dirname(name)))
+    return manifest_paths(ctx, name) + [p for f in folders for p in manifest_paths(ctx, f, True)]
 
 
 def _needed_by_others(ctx: FeedContext, settings: Fetch, listed: Sequence[StoredFile]) -> set[str]:
@@ -242,7 +272,8 @@ def _needed_by_others(ctx: FeedContext, settings: Fetch, listed: Sequence[Stored
     for other in (FeedContext(feed, ctx.services) for feed in feeds if feed.name != ctx.name):
         if (theirs := other.settings.source.fetch) and theirs.address == settings.address:
             history = _history_of(other, theirs).load()
-            needed.update(f.name for f in wanted(other, listed) if not history.sha256_of(f))
+            files = wanted(other, listed, history.names)
+            needed.update(f.name for f in files if not history.sha256_of(f))
     return needed
 
 

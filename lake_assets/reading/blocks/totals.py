@@ -1,6 +1,7 @@
 """What the chunks of one input add up to."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -63,49 +64,52 @@ class InputTotals:
         if self.rows and not choices:
             return Reading(unreadable="none of its records is a valid JSON object with a field")
         settings = source.settings
+
+        def control(
+            what: str, rows: list[pl.DataFrame], record: TrailerSettings | None
+        ) -> pl.DataFrame | None:
+            try:
+                return _typed(pl.concat(rows), source, context, record) if rows else None
+            except Unreadable as error:
+                raise Unreadable(f"in its {what}, {error}") from None
+
         try:
-            trailer = _typed("trailer", self.trailers, settings.trailer, source, context)
-            header = _typed(
-                "header record", self.header_records, settings.header_record, source, context
-            )
+            header = control("header record", self.header_records, settings.header_record)
+            trailer = control("trailer", self.trailers, settings.trailer)
         except Unreadable as error:
             return Reading.refused(error)
         columns = tuple(choice.column for choice in choices.values())
-        return Reading(
+        reading = Reading(
             columns, read_as(choices), self.rows, self.layout, trailer, header_record=header
         )
+        if (manifest := source.manifest) is None:
+            return reading
+        with suppress(Unreadable):  # values that could be read two ways stay text
+            manifest = _typed(manifest, source, context) if manifest.height else manifest
+        return replace(reading, manifest=manifest)
 
 
 def _typed(
-    what: str,
-    records: list[pl.DataFrame],
-    settings: TrailerSettings | None,
+    texts: pl.DataFrame,
     source: Input,
     context: InferenceContext,
-) -> pl.DataFrame | None:
-    """Returns control records, typed. Totals are often padded with zeros, yet count as numbers."""
-    if not (records and settings):
-        return None
-    declared, secretive = settings.declared, context.expectation.secretive
-    context = InferenceContext(
-        Expectation(declared, secretive=secretive, formats=settings.formats), context.settings
-    )
-    dates = [name for name, each in settings.formats.items() if each.date_format]
-    padded = pl.exclude([*declared, *dates])
-    unpadded = padded.str.replace(r"^\s*\+?(-?)0*([0-9][0-9.,]*)$", "$1$2")
-    texts = pl.concat(records).with_columns(unpadded)
+    record: TrailerSettings | None = None,
+) -> pl.DataFrame:
+    """Control totals are often padded with zeros, so digits count as numbers here."""
+    declared, formats = (record.declared, record.formats) if record else ({}, {})
+    expectation = Expectation(declared, secretive=context.expectation.secretive, formats=formats)
+    context = InferenceContext(expectation, context.settings)
+    padded = pl.exclude([*declared, *(name for name in formats if formats[name].date_format)])
+    texts = texts.with_columns(padded.str.replace(r"^\s*\+?(-?)0*([0-9][0-9.,]*)$", "$1$2"))
     chunk = numbered(Chunk(with_lines(texts, 1), Layout("csv")), source, 1)
-    try:
-        chunk = with_column_formats(chunk, context)
-        profile = profile_of(chunk, context)[source.id]
-        choices = choose_types(
-            {name: profile[name]._replace(ambiguous=None) for name in texts.columns}, context
-        )
-        block = ChunkCaster(chunk, choices, context).block()
-    except Unreadable as error:
-        raise Unreadable(f"in its {what}, {error}") from None
+    chunk = with_column_formats(chunk, context)
+    profile = profile_of(chunk, context)[source.id]
+    choices = choose_types(
+        {name: profile[name]._replace(ambiguous=None) for name in texts.columns}, context
+    )
+    block = ChunkCaster(chunk, choices, context).block()
     # The problem's own text could quote a row of data that passed for the record.
-    if block[PROBLEM].count():
+    if formats and block[PROBLEM].count():
         failed = [n for n in texts.columns if block[n].null_count() > texts[n].null_count()]
-        raise Unreadable(f"in its {what}, {' and '.join(failed)} cannot be read as declared")
+        raise Unreadable(f"{' and '.join(failed)} cannot be read as declared")
     return block.select(texts.columns)

@@ -74,7 +74,7 @@ def guess_layout(head: bytes, tail: bytes | None = None, names: bool = True) -> 
             source[setting] = {"match": f"^{tag}", "columns": {"record": whole}}
     top, *rows = [line for line in lines if not is_rule(line)] or lines
     if "header_record" in source or not (named := _named_spans(top, rows)):
-        named = [("", span) for span in _spans(lines, touching=True) or [(1, 1)]]
+        named = [("", span) for span in _spans(lines, by_content=True) or [(1, 1)]]
     else:
         source["header"] = True
     columns: dict[str, str] = {}
@@ -112,17 +112,20 @@ def _control_tag(line: str, rows: Sequence[str]) -> str | None:
     return line[0] if is_typed and line[0].isalnum() and re.search(r"\d{3}", line) else None
 
 
-def _spans(lines: Sequence[str], touching: bool = False) -> list[Span]:
-    """Divides lines where all are blank and, with `touching`, where digits meet letters."""
+def _spans(lines: Sequence[str], by_content: bool = False) -> list[Span]:
+    """Divides lines where all are blank and, with `by_content`, where digits meet letters."""
     width = max(map(len, lines))
     places = ["".join(each) for each in zip(*(line.ljust(width) for line in lines), strict=True)]
     runs = [run.span() for run in re.finditer("x+", "".join("x "[p.isspace()] for p in places))]
     starts = [0] if runs else []
     for (_, end), (start, _) in pairwise(runs):
+        beside = (places[end - 1] + places[start]).replace(" ", "")
+        if by_content and start == end + 1 and " " in places[start] and beside.isalpha():
+            continue  # between the words of one value
         # The blanks belong to the field whose values vary in length beside them.
         is_right_aligned = " " in places[start] and " " not in places[end - 1]
         starts.append(end if is_right_aligned else start)
-    if touching:
+    if by_content:
         starts += [at for at in range(1, width) if _kind_changes(places[at - 1], places[at])]
     return [(start + 1, end) for start, end in pairwise([*sorted(set(starts)), width])]
 
