@@ -19,7 +19,7 @@ from lake_assets.ledger.entries import digest
 from lake_assets.ledger.lease import LEASE_SECONDS, is_held
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.fetching import files_due
+from lake_assets.pipeline.discover.fetching import work_on_server
 from lake_assets.pipeline.discover.freshness import alert_if_late
 from lake_assets.pipeline.discover.listing import awaited_manifest, finished, unseen
 from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
@@ -160,10 +160,10 @@ def _look_at_server(ctx: FeedContext, cursor: Cursor) -> None:
     if not (settings := ctx.settings.source.fetch) or time.time() < cursor.next_login:
         return
     try:
-        due, pause = files_due(ctx, settings), settings.poll_seconds
+        cursor.to_fetch, pause = work_on_server(ctx, settings), settings.poll_seconds
     except LakeError:  # it has been alerted, and files that have landed must still load
-        due, pause = [], max(settings.poll_seconds, PAUSE_AFTER_SERVER_FAILS)
-    cursor.to_fetch, cursor.next_login = digest(due) if due else "", time.time() + pause
+        cursor.to_fetch, pause = "", max(settings.poll_seconds, PAUSE_AFTER_SERVER_FAILS)
+    cursor.next_login = time.time() + pause
 
 
 def _reference_behind(ctx: FeedContext) -> str | None:

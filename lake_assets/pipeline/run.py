@@ -23,7 +23,7 @@ def run_feed(ctx: FeedContext) -> tuple[Listing, list[LakeError]]:
         fetched = fetch(ctx)
         errors = [fetched.failure] if fetched.failure else []
         listing = list_source(ctx, known_too=False)
-        listing.on_server = fetched.waiting
+        listing.on_server = [] if errors else fetched.waiting
         if not (changed or has_work(ctx, listing.arrivals)):
             return listing, errors
     for result in run_steps(ctx, listing.arrivals):

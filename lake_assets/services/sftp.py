@@ -36,6 +36,10 @@ class Refused(ServiceError):
     """The server refused one request, and the connection is still good."""
 
 
+class TimedOut(ServiceError):
+    """The server did not answer in time."""
+
+
 @dataclass
 class RemoteListing:
     """The files below a folder, and why any part of it is left out."""
@@ -184,7 +188,7 @@ class SftpFolder:
         if isinstance(error, asyncssh.PermissionDenied):
             cause = "the server refused the user's key or password"
         elif isinstance(error, TimeoutError):
-            cause = "the server did not answer in time"
+            kind, cause = TimedOut, "the server did not answer in time"
         elif isinstance(error, ConnectionRefusedError):
             cause = "the connection was refused"
         elif isinstance(error, _LOST):

@@ -22,7 +22,7 @@ columns:
 mask: {account: last4}
 rules: |
   Rules = [
-    AggregateMatch "count(payment_id)" "sum(trailer.records)" = 1,
+    CustomSql "select count(*) - (select max(records) from trailer) from primary" = 0,
     AggregateMatch "sum(amount)" "sum(trailer.total)" = 1,
     CustomSql "select count(*) from header where bank = 'TESTBANK'" = 1
   ]

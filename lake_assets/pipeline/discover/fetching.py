@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from lake_assets.config.fetch import Fetch
 from lake_assets.errors import FileChanged, LakeError, ServiceError
 from lake_assets.ledger import checkpoints
+from lake_assets.ledger.entries import digest
 from lake_assets.ledger.lease import Busy, LeaseHolder
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.fetch_history import FetchHistory
@@ -40,8 +41,9 @@ SECOND_LOOK_SECONDS = 2.0
 DELETE_AFTER_SETTLES = 10
 """An upload that stalled is mended when it resumes, but not once its file is deleted."""
 SAVE_SECONDS = 10
-LOOK_SECONDS = 10
-"""For a sensor to log in, and as long again to list."""
+LOGIN_SECONDS = 10
+LIST_SECONDS = 5
+"""How long a sensor waits to log in, and for a listing."""
 _TOPIC = "fetch_failed"
 _FAULTS_SHOWN = 5
 
@@ -79,11 +81,19 @@ def fetch(ctx: FeedContext) -> FetchResult:
     return result
 
 
-def files_due(ctx: FeedContext, settings: Fetch) -> list[StoredFile]:
-    """Returns the server's files that a run has work with. Alerts on a failure, and raises it."""
+def work_on_server(ctx: FeedContext, settings: Fetch) -> str:
+    """Returns a digest of what a run could copy or delete now; empty if there is nothing.
+
+    It is quick enough for a sensor. A failure is alerted, and raised.
+    """
     with alerted(ctx, "run_failed", _TOPIC):
-        with connect(ctx, settings, LOOK_SECONDS) as server:
-            listing = server.list(LOOK_SECONDS)
+        from lake_assets.services.sftp import TimedOut
+
+        with connect(ctx, settings, LOGIN_SECONDS) as server:
+            try:
+                listing = server.list(LIST_SECONDS)
+            except TimedOut:  # a run has more time
+                return digest(settings.url)
         history = _history_of(ctx, settings).load()
 
         def is_due(file: StoredFile) -> bool:
@@ -96,7 +106,7 @@ def files_due(ctx: FeedContext, settings: Fetch) -> list[StoredFile]:
         if not (due := list(filter(is_due, wanted(ctx, listing.files, history.names)))):
             _raise_faults(listing.faults)
             ctx.checkpoints.clear(checkpoints.last_alert(_TOPIC))
-        return due
+        return digest(due) if due else ""
 
 
 def connect(

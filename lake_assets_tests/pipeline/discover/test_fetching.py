@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -79,6 +80,15 @@ def cut():
     raise ConnectionResetError
 
 
+def test_a_listing_too_long_for_a_sensor_is_left_to_a_run(box, sftp, monkeypatch):
+    feed(box, sftp)
+    ctx = box.context("f")
+    assert not fetching.work_on_server(ctx, ctx.settings.source.fetch)
+    monkeypatch.setattr(fetching, "LIST_SECONDS", 1e-6)
+    assert fetching.work_on_server(ctx, ctx.settings.source.fetch)
+    assert not box.alerts()
+
+
 @pytest.mark.parametrize("on_s3", [False, True])
 def test_a_broken_copy_leaves_nothing_and_the_next_run_mends_it(box, sftp, request, on_s3):
     if on_s3:
@@ -112,8 +122,9 @@ def test_only_the_recorded_host_key_is_accepted(box, sftp):
     (sftp.home / "known_hosts").write_text("")
     assert "ssh-keyscan" in box.lake("doctor", code=3).output
     (sftp.home / "known_hosts").unlink()
-    advice = box.json("run", code=2)["errors"][0]["message"]
-    assert os.system(advice[advice.index("ssh-keyscan") :].replace(" -p", " -t ed25519 -p")) == 0
+    advice = str(fetching.fetch(box.context("f")).failure)
+    box.lake("run", code=2)
+    subprocess.run(advice[advice.index("ssh-keyscan") :], shell=True, check=True)
     box.lake("run")
     assert box.rows("f", "n") == [(1,), (2,)]
 

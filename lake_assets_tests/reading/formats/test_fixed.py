@@ -1,9 +1,13 @@
 """Fixed-width files: reading them, and telling them from other text."""
 
 import gzip
+import io
+import pickle
 import random
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from functools import partial
 
 import polars as pl
 import pytest
@@ -11,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 from lake_assets.reading import limits
 from lake_assets.reading.formats._fixed.guessing import guess_layout
-from lake_assets.reading.inputs import Expectation
+from lake_assets.reading.inputs import Expectation, RawFile
 from lake_assets.reading.settings import ColumnFormat
 from lake_assets.reading.splitting.split_input import count_splits
 from lake_assets.reading.splitting.split_points import splits_of
@@ -107,9 +111,12 @@ def test_pieces_splits_and_missing_line_ends_change_no_row(seed, monkeypatch):
     assert fixed(unbroken, record_length=15, **CONTROLS).rows == rows
 
     def here(task, items):
-        return [task(item) for item in items]
+        """As on Spark, where what a task is given has been pickled."""
+        return [task(pickle.loads(pickle.dumps(item))) for item in items]
 
-    input, expected = source(text, format="fixed", **CONTROLS), Expectation(formats=FORMATS)
+    data, expected = text.encode(), Expectation(formats=FORMATS)
+    file = RawFile("a.dat", len(data), partial(io.BytesIO, data))
+    input = replace(source("", format="fixed", **CONTROLS), files=(file,))
     parts = splits_of([input], expected, chance.randrange(90, 300), here)[1]
     split = count_splits([(input, parts)], expected, here)[1]
     reading = split.reading(here)
