@@ -44,7 +44,7 @@ class ChunkCaster:
             cast.alias(name)
             for name, series in self._raw.items()
             if name in choices and series.dtype == pl.String
-            if (cast := _plain(series, choices[name], context.settings)) is not None
+            if (cast := _plain(series, choices[name], context)) is not None
         ]
         read = pl.DataFrame([self._raw[cast.meta.output_name()] for cast in quick])
         plain = read.lazy().select(quick).collect(engine="in-memory")
@@ -145,9 +145,9 @@ def with_problems(frame: pl.DataFrame, problems: Sequence[pl.Expr]) -> pl.DataFr
     return frame.with_columns(pl.when(joined != "").then(joined).alias(PROBLEM))
 
 
-def _plain(series: pl.Series, choice: TypeChoice, settings: ReadSettings) -> pl.Expr | None:
+def _plain(series: pl.Series, choice: TypeChoice, context: InferenceContext) -> pl.Expr | None:
     """The column's plainly written values, typed; NULL for the others."""
-    text, kind = pl.col(series.name), choice.column.type
+    text, kind, settings = pl.col(series.name), choice.column.type, context.settings
     if choice.final or choice.column.blank:
         return None
     if choice.cast.type not in (kind, "string"):
@@ -155,8 +155,9 @@ def _plain(series: pl.Series, choice: TypeChoice, settings: ReadSettings) -> pl.
     if choice.column.digits:
         return pl.when(text.str.contains("^[0-9]+$")).then(True)
     if types.is_numeric(kind):
+        long, declared = bool(choice.flags & traits.LONG), context.expectation.declared
         return number_parsing.parse_plain(
-            series, kind, choice.cast.mark, bool(choice.flags & traits.LONG)
+            series, kind, choice.cast.mark, long, series.name in declared
         )
     if kind not in ("date", "timestamp", "boolean"):
         return None

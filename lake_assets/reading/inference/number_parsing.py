@@ -157,9 +157,16 @@ def parse(text: pl.Series, kind: str, mark: str) -> pl.Series:
     return frame.select((exact if shape else _whole(exact)).cast(dtype, strict=False)).to_series()
 
 
-def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
-    """As `parse`, many times faster; NULL also for all but the plainest spellings."""
+def parse_plain(
+    cells: pl.Series, kind: str, mark: str, long: bool, declared: bool = False
+) -> pl.Expr:
+    """As `parse`, many times faster; NULL also for all but the plainest spellings.
+
+    Leading zeros are plain only in a `declared` number, since elsewhere they may mark a code.
+    """
     text, dtype = pl.col(cells.name), to_polars(kind)
+    if declared and kind in types.INTEGER_DIGITS:
+        return text.cast(dtype, strict=False)
     if len(cells) >= limits.MANY_CELLS and not long and _all_plain(cells, kind, mark):
         return text.cast(dtype, strict=False)
     if kind in types.INTEGER_DIGITS:
@@ -169,7 +176,8 @@ def parse_plain(cells: pl.Series, kind: str, mark: str, long: bool) -> pl.Expr:
     shape = types.decimal_shape(kind)
     places = "+" if shape is None else f"{{1,{shape[1]}}}"
     fraction = "" if shape and not shape[1] else f"(?:[{mark}][0-9]{places})?"
-    plain = text.str.contains(f"^-?(?:0|[1-9][0-9]*){fraction}$")
+    whole = "[0-9]+" if declared else "(?:0|[1-9][0-9]*)"
+    plain = text.str.contains(f"^-?{whole}{fraction}$")
     if mark == ",":
         text = text.str.replace(",", ".", literal=True)
     value = text.cast(dtype, strict=False)

@@ -240,3 +240,10 @@ def test_a_guess_takes_names_from_a_header_and_gives_blanks_to_the_right_column(
 def test_mistakes_in_the_feed_file(box, text, message):
     box.feed("f", text)
     assert message in box.lake("run", code=2).output
+
+
+def test_zeros_pad_only_a_declared_number():
+    text = "007-0001.500012\n008 0000.25-001\n009 0000.25 0x1\n"
+    result = fixed(text, declared={"name": "decimal(6,2)", "qty": "int"})
+    assert result.rows[:2] == [("007", Decimal("-1.50"), 12), ("008", Decimal("0.25"), -1)]
+    assert len(result.problems) == 1

@@ -49,9 +49,10 @@ def parse(data: bytes, layout: RecordLayout, first_line: int) -> tuple[pl.DataFr
         frame = frame.with_columns(
             pl.when(fits).then(text), pl.when(~fits).then(_problem(layout)).alias(PROBLEM)
         )
+    padding = PADDING if b"\0" in data else " "  # one character is trimmed twice as fast
     cells = (
         text.str.slice(first - 1, last - first + 1)
-        .str.strip_chars(PADDING)
+        .str.strip_chars(padding)
         .replace("", None)
         .alias(name)
         for name, (first, last) in layout.spans
