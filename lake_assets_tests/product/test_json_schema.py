@@ -15,6 +15,7 @@ from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+ENVIRONMENT = {"LIMIT": "0.1", "POLICY": "hold", "BANK_URL": "sftp://user@127.0.0.1/out"}
 VALID_FEEDS = [
     "",
     "# only a comment",
@@ -71,7 +72,7 @@ def test_the_schema_agrees_with_the_models(tmp_path, model, texts, valid):
     for text in texts:
         (file := tmp_path / "f.yaml").write_text(text)
         try:
-            YamlFile(file, "f.yaml", {"LIMIT": "0.1", "POLICY": "hold"}).validate(model)
+            YamlFile(file, "f.yaml", ENVIRONMENT).validate(model)
             accepted = True
         except ConfigError:
             accepted = False

@@ -17,6 +17,7 @@ _PADDING = re.compile(r"\S {2,}\S")
 _DATA = re.compile(r"\S {2,}\S|\d{5}|^\s*\d")
 _NAME = re.compile(r"[^\W\d][^\d@]*\d{0,2}")
 _CONTROL_WORD = re.compile(r"HEADER|HDR|TRAILER|TRL|TLR|FOOTER|EOF")
+_WORD = re.compile(r'"[^"]*"|\S+')
 _RULE = re.compile(r"[-=+ ]+")
 
 Span = tuple[int, int]
@@ -48,6 +49,8 @@ def looks_fixed(head: bytes) -> bool:
     is_padded = 2 * sum(map(bool, map(_PADDING.search, body))) >= len(body)
     is_aligned = len(_spans(body)) > 1
     if any(_is_separator(mark, body, is_even and is_padded) for mark in _SEPARATORS):
+        return False
+    if len(set(map(len, lines))) > 1 and _is_spaced_table(lines):
         return False
     if not starts_with_data:  # it may name one column, so the rest must leave no doubt
         return is_even and is_padded and is_aligned and len(body) > 1
@@ -101,6 +104,13 @@ def _is_separator(mark: str, lines: Sequence[str], are_padded: bool) -> bool:
     places = [line.find(mark) for line in lines if mark in line]
     wanders = are_padded and mark == "," and len(set(places)) > 1
     return 4 * len(places) >= 3 * len(lines) and not wanders
+
+
+def _is_spaced_table(lines: Sequence[str]) -> bool:
+    """Whether every line has a word for each name in the first, as with `delimiter: whitespace`."""
+    names = lines[0].split()
+    counts = {len(_WORD.findall(line)) for line in lines}
+    return len(names) > 1 and counts == {len(names)} and all(map(_NAME.fullmatch, names))
 
 
 def _control_tag(line: str, rows: Sequence[str]) -> str | None:
