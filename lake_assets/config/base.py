@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler
 
+from lake_assets.schema.field_paths import normalise_path
 from lake_assets.schema.names import normalise
 
 
@@ -58,11 +59,22 @@ def _column_name(text: str) -> str:
     return name
 
 
-def _regex(text: str) -> str:
+def valid_regex(text: str) -> str:
+    """Returns the text. Raises ValueError if it is not a regular expression."""
     try:
         re.compile(text)
     except re.error as error:
         raise ValueError(f"this is not a regular expression: {error}") from None
+    return text
+
+
+def _field_path(text: str) -> str:
+    _column_name(text)
+    return normalise_path(text)
+
+
+def _header(text: str) -> str:
+    _column_name(text)
     return text
 
 
@@ -72,8 +84,10 @@ def _as_list(value: object) -> object:
 
 OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
+FieldPath = Annotated[str, AfterValidator(_field_path)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
-Regex = Annotated[str, AfterValidator(_regex)]
+Regex = Annotated[str, AfterValidator(valid_regex)]
+Headers = Annotated[tuple[Annotated[str, AfterValidator(_header)], ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 
 

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from lake_assets.config.base import (
     ColumnName,
     ColumnNames,
+    FieldPath,
+    Headers,
     OneOrMany,
     Regex,
     SettingError,
@@ -24,8 +26,10 @@ from lake_assets.config.fetch import Fetch
 from lake_assets.config.project import EngineOption, Location
 from lake_assets.config.read_options import ReadOptions
 from lake_assets.load_modes import LOAD_MODES, LoadMode
+from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.settings import ColumnFormat
-from lake_assets.schema.names import OP
+from lake_assets.schema.field_paths import column_of, is_within
+from lake_assets.schema.names import OP, normalise, spell_out
 from lake_assets.schema.types import MAX_PRECISION, canonical, is_numeric
 
 Mask = Literal["redact", "last4", "hash", "domain", "year", "drop", "keep"]
@@ -40,6 +44,15 @@ def _owner(text: str) -> str:
     if not re.fullmatch(r"team:\w+|[\w.%+-]+@[\w.-]+\.\w+", text, re.ASCII):
         raise ValueError("an owner is an e-mail address or `team:name`")
     return text
+
+
+def _hook_name(text: str) -> str:
+    if not re.fullmatch(r".+\.py:[A-Za-z_]\w*", text):
+        raise ValueError("name a Python file and a function in it, such as `hooks.py:clean`")
+    return text
+
+
+HookName = Annotated[str, AfterValidator(_hook_name)]
 
 
 class FullLoad(Settings):
@@ -64,6 +77,8 @@ class Source(ReadOptions):  # type: ignore[misc]
     """Globs that choose files. By default, every file that is not hidden or temporary."""
     full_load: FullLoad | None = None
     """For `cdc`: a snapshot that is kept apart from the changes."""
+    reader: HookName | None = None
+    """Your own function from a binary stream to data frames, such as `hooks.py:read_edi`."""
     order: Literal["name", "time"] = "name"
     """What makes one delivery later than another."""
     identity: Regex | None = None
@@ -79,13 +94,28 @@ class Source(ReadOptions):  # type: ignore[misc]
     wait_for_success: bool | None = None
     """Whether files wait for a `_SUCCESS` marker. By default, those named `part-00000...` do."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reader_is_custom(cls, data: object) -> object:
+        return (
+            {"format": "custom", **data} if isinstance(data, dict) and data.get("reader") else data
+        )
+
+    @model_validator(mode="after")
+    def _custom_has_reader(self) -> Self:
+        if bool(self.reader) != (self.format == "custom"):
+            raise SettingError(
+                "`reader` and `format: custom` go together; `reader` alone is enough"
+            )
+        return self
+
 
 class ColumnSettings(Settings):
     """A declared column. A bare type is short for `{type: ...}`."""
 
     type: Annotated[str, AfterValidator(canonical)] | None = None
     """A Glue type name. A value that will not cast whole makes a bad row."""
-    aliases: ColumnNames = Field(default=(), alias="from")
+    headers: Headers = Field(default=(), alias="from")
     """Other headers that mean this column."""
     required: bool = True
     """`false`: its absence is no drift."""
@@ -99,6 +129,16 @@ class ColumnSettings(Settings):
     """Implied decimals: with 2, `1250` is 12.50."""
     null_values: Texts = ()
     """Spellings of NULL in this column alone."""
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """Its `from` headers, as column names."""
+        return tuple(map(normalise, self.headers))
+
+    @property
+    def exact_aliases(self) -> tuple[str, ...]:
+        """As `aliases`, with the symbols spelled out that tell `Margin %` from `Margin`."""
+        return tuple(map(spell_out, self.headers))
 
     @property
     def written_as(self) -> ColumnFormat:
@@ -140,6 +180,12 @@ def _whole_policy(value: object) -> object:
     return dict.fromkeys(DriftPolicy.model_fields, value) if isinstance(value, str) else value
 
 
+def with_flat_names(masks: dict[str, Mask]) -> dict[str, Mask]:
+    """A CSV header `customer.email` names the column `customer_email`, so the mask covers both."""
+    flat = {normalise(path): mask for path, mask in masks.items() if "." in path}
+    return masks | {name: mask for name, mask in flat.items() if name not in masks}
+
+
 class FeedSettings(Settings):
     """One feed. Every key is optional."""
 
@@ -151,6 +197,8 @@ class FeedSettings(Settings):
     """Where files arrive, and how they are written."""
     columns: dict[ColumnName, Annotated[ColumnSettings, shorthand_for("type")]] = {}
     """Declare some, all or none."""
+    transform: HookName | None = None
+    """Your own function from a Polars frame to another, such as `hooks.py:clean`."""
     derive: dict[ColumnName, str] = {}
     """New columns, in Spark SQL, computed before the rules."""
     where: str | None = None
@@ -165,8 +213,8 @@ class FeedSettings(Settings):
     """Also keep every version of a row (SCD type 2) in `<feed>_history`."""
     partition_by: ColumnNames = ()
     """Partition columns of the Delta table."""
-    mask: dict[ColumnName, Mask] = {}
-    """How personal data is masked."""
+    mask: Annotated[dict[FieldPath, Mask], AfterValidator(with_flat_names)] = {}
+    """How personal data is masked, by column or by a field inside one: `customer.email`."""
     rules: str | None = None
     """DQDL, inline or as the path of a `.dqdl` file."""
     composite_rules: Literal["column", "row"] = "column"
@@ -198,14 +246,45 @@ class FeedSettings(Settings):
         return self.key if self.mode.keyed else ()
 
     @property
+    def sent_columns(self) -> list[str]:
+        """The declared columns that a delivery has: all but those that only `derive` makes."""
+        made: set[str] = set()
+        replaced: set[str] = set()
+        for name, expression in self.derive.items() if self.columns else ():
+            from lake_assets.quality.sql.row_sql import columns_read
+
+            replaced |= columns_read(expression) - made
+            made.add(name)
+        return [name for name in self.columns if name not in made - replaced]
+
+    @property
+    def positions(self) -> tuple[str, ...]:
+        """The names of a file's fields, in order, where it has no header."""
+        elsewhere = {*name_columns(self.source.name), *[OP] * self.mode.has_operations}
+        sent = self.sent_columns
+        return tuple(n for i, n in enumerate(sent) if n not in elsewhere or (n == OP and i))
+
+    @property
+    def optional_columns(self) -> frozenset[str]:
+        return frozenset(name for name, column in self.columns.items() if not column.required)
+
+    @property
     def column_formats(self) -> dict[str, ColumnFormat]:
         formats = {name: column.written_as for name, column in self.columns.items()}
         return {name: each for name, each in formats.items() if each != ColumnFormat()}
 
     @property
     def masks(self) -> dict[str, Mask]:
-        """The masks that hide something."""
-        return {column: mask for column, mask in self.mask.items() if mask != "keep"}
+        """The masks that hide something, but for those inside what another hides."""
+        hiding = {path: mask for path, mask in self.mask.items() if mask != "keep"}
+        return {
+            p: mask for p, mask in hiding.items() if not is_within(p.rpartition(".")[0], hiding)
+        }
+
+    @property
+    def masked_columns(self) -> set[str]:
+        """The columns that are masked, or have a masked field."""
+        return set(map(column_of, self.masks))
 
     @property
     def expected_within(self) -> timedelta | None:
@@ -259,6 +338,8 @@ class FeedSettings(Settings):
             raise SettingError(
                 "cannot be computed from values that `source.unchanged` omits", "derive"
             )
+        if self.source.unchanged and self.transform:
+            raise SettingError("cannot work on values that `source.unchanged` omits", "transform")
         if self.source.full_load and not self.mode.has_operations:
             raise SettingError("this needs `load: cdc`", "source", "full_load")
         if self.source.checksum and not self.source.manifest:

@@ -3,6 +3,9 @@
 import os
 import re
 import shlex
+import symtable
+import tokenize
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +15,13 @@ from typing import TYPE_CHECKING
 import yaml
 from dotenv import dotenv_values
 
-from lake_assets.config.feed import FeedSettings
+from lake_assets.config.feed import FeedSettings, with_flat_names
 from lake_assets.config.locations import Locations
 from lake_assets.config.project import EngineSettings, ProjectSettings
 from lake_assets.config.yaml_file import YamlFile
 from lake_assets.errors import ConfigError, did_you_mean
+from lake_assets.reading.hooks import Hook
+from lake_assets.schema.field_paths import column_of, is_within
 from lake_assets.schema.names import normalise
 
 if TYPE_CHECKING:
@@ -42,6 +47,8 @@ class Feed:
     ruleset: "Ruleset | None"
     mask_key: bytes | None
     env: str | None
+    reader: Hook | None = None
+    transform: Hook | None = None
 
     def __repr__(self) -> str:
         return f"Feed({self.name})"  # never the mask key
@@ -51,6 +58,11 @@ class Feed:
         return shlex.join(
             ["lake", verb, self.name, *(("--env", self.env) if self.env else ()), *words]
         )
+
+    @property
+    def hook_versions(self) -> dict[str, str]:
+        hooks = {"source.reader": self.reader, "transform": self.transform}
+        return {setting: hook.version for setting, hook in hooks.items() if hook}
 
     @property
     def history_table(self) -> str:
@@ -193,6 +205,8 @@ class Project:
             ruleset=ruleset,
             mask_key=self._mask_key(settings, file),
             env=self.env,
+            reader=self._hook(source.reader, file, "source", "reader"),
+            transform=self._hook(settings.transform, file, "transform"),
         )
         _check_sql(settings, file)
         self._check_surroundings(feed, file)
@@ -213,6 +227,26 @@ class Project:
                 return text, parse_ruleset(text, name)
         message = f"there is no file {name}. Inline rules are written `Rules = [ ... ]`"
         raise ConfigError(file.message_at(message, "rules"))
+
+    def _hook(self, name: str | None, file: YamlFile, *keys: str) -> Hook | None:
+        """Reads a hook's file and checks its syntax. Its code runs only when a delivery is read."""
+        if not name:
+            return None
+        relative, _, function = name.rpartition(":")
+        places = (self.root / relative, self.root / "feeds" / relative)
+        if not (path := next(filter(os.path.isfile, places), None)):
+            raise ConfigError(file.message_at(f"there is no file {relative}", *keys))
+        try:
+            with tokenize.open(path) as stream:
+                names = symtable.symtable(text := stream.read(), relative, "exec").get_identifiers()
+        except (SyntaxError, ValueError, OSError) as error:
+            raise ConfigError(
+                file.message_at(f"{relative} cannot be used: {error}", *keys)
+            ) from None
+        if function not in names:
+            message = f"{relative} has no function {function}.{did_you_mean(function, names)}"
+            raise ConfigError(file.message_at(message, *keys))
+        return Hook(relative, function, text)
 
     def _mask_key(self, settings: FeedSettings, file: YamlFile) -> bytes | None:
         hashed = [column for column, mask in settings.mask.items() if mask == "hash"]
@@ -244,14 +278,33 @@ def _follow_aliases(settings: FeedSettings) -> FeedSettings:
     own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     if not own:
         return settings
+    # With its symbols gone, `Margin %` may also be the name of another column, or of several.
+    exact = {alias for column in settings.columns.values() for alias in column.exact_aliases}
+    masks = {
+        name: settings.mask[alias]
+        for name, column in settings.columns.items()
+        for alias in column.aliases
+        if alias in settings.mask and alias not in exact
+    }
+    moved = {normalise(path) for path in settings.mask if "." in path and column_of(path) in own}
+    for path, mask in settings.mask.items():
+        if path not in moved:
+            follows = "." in path or path in exact
+            masks[own.get(normalise(path), _own_path(path, own)) if follows else path] = mask
+    own = {old: new for old, new in own.items() if old in exact or old not in settings.columns}
     return settings.model_copy(
         update={
-            "mask": {own.get(name, name): mask for name, mask in settings.mask.items()},
+            "mask": with_flat_names(masks),
             "key": tuple(own.get(name, name) for name in settings.key),
             "partition_by": tuple(own.get(name, name) for name in settings.partition_by),
             "order_by": settings.order_by and own.get(settings.order_by, settings.order_by),
         }
     )
+
+
+def _own_path(path: str, own: Mapping[str, str]) -> str:
+    column, dot, fields = path.partition(".")
+    return own.get(column, column) + dot + fields
 
 
 def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
@@ -260,15 +313,19 @@ def _check_sql(settings: FeedSettings, file: YamlFile) -> None:
     filters = {("where",): settings.where} if settings.where else {}
     if not (expressions or filters):
         return
-    from lake_assets.quality.sql.row_sql import columns_read
+    from lake_assets.quality.sql.row_sql import paths_read
 
-    masked = set(settings.masks)
-    masked |= {a for name, c in settings.columns.items() if name in masked for a in c.aliases}
+    own = {alias: name for name, column in settings.columns.items() for alias in column.aliases}
     for keys, sql in [*expressions.items(), *filters.items()]:
         try:
-            secrets = sorted(columns_read(sql) & masked)
+            read = [_own_path(path, own) for path in paths_read(sql)]
         except ConfigError as error:
             raise ConfigError(file.message_at(str(error), *keys)) from None
+        secrets = [
+            masked
+            for masked in sorted(settings.masks)
+            if is_within(masked, read) or any(is_within(path, [masked]) for path in read)
+        ]
         if secrets and keys[0] == "derive" and keys[-1] not in settings.mask:
             message = (
                 f"it reads the masked column {secrets[0]}, so it needs a mask too. "

@@ -5,18 +5,22 @@ import re
 from typing import TYPE_CHECKING, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
-from lake_assets.config.base import SettingError, Settings, Texts
+from lake_assets.config.base import SettingError, Settings, Texts, valid_regex
 from lake_assets.config.control_records import LONGEST_RECORD, ControlRecord
 from lake_assets.config.decrypt import Decrypt
 from lake_assets.reading.formats import FORMATS
-from lake_assets.reading.settings import ReadSettings, date_format_parts
+from lake_assets.reading.path_columns import name_columns
+from lake_assets.reading.settings import NO_QUOTE, WHITESPACE, ReadSettings, date_format_parts
 
 if TYPE_CHECKING:
     FormatName = str
 else:
     FormatName = Literal[tuple(FORMATS)]
+_PATH = re.compile(r"[^./\[\]*]+(\.[^./\[\]*]+)*")
+
+_MOST_HEADER_ROWS = 20
 
 
 class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
@@ -41,6 +45,13 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
             )
         return text
 
+    @field_validator("name")
+    @classmethod
+    def _named_groups(cls, text: str | None) -> str | None:
+        if text is not None and not name_columns(valid_regex(text)):
+            raise ValueError("give each column a named group, such as (?P<day>[0-9]{8})")
+        return text
+
     @field_validator("skip_rows")
     @classmethod
     def _not_negative(cls, count: int | None) -> int | None:
@@ -48,15 +59,56 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
             raise ValueError("this is a number of lines, so 0 or more")
         return count
 
-    @field_validator("delimiter")
+    @field_validator("header_rows", "skip_rows_after_header")
     @classmethod
-    def _one_character(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        text = {"tab": "\t", "\\t": "\t"}.get(text, text)
-        if len(text.encode()) != 1 or text in '"\r\n':
-            raise ValueError("a delimiter is one ASCII character, or the word `tab`")
+    def _a_few_rows(cls, count: int | None, info: ValidationInfo) -> int | None:
+        fewest = int(info.field_name == "header_rows")
+        if count is not None and not fewest <= count <= _MOST_HEADER_ROWS:
+            raise ValueError(f"this is a number of rows, from {fewest} to {_MOST_HEADER_ROWS}")
+        return count
+
+    @field_validator("delimiter", "comment")
+    @classmethod
+    def _within_a_line(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r"[^\r\n]+", text):
+            raise ValueError("this is one or more characters, with no line end")
+        return "\t" if text in ("tab", "\\t") else text
+
+    @field_validator("quote", "escape")
+    @classmethod
+    def _one_symbol(cls, text: str | None, info: ValidationInfo) -> str | None:
+        is_quote = info.field_name == "quote"
+        if text is None or (is_quote and text == NO_QUOTE):
+            return text
+        if len(text) != 1 or text.isspace() or (text.isascii() and text.isalnum()):
+            raise ValueError("this is one symbol" + ", or the word `none`" * is_quote)
         return text
+
+    @field_validator("records")
+    @classmethod
+    def _path_of_names(cls, text: str | None) -> str | None:
+        if text not in (None, ".") and not _PATH.fullmatch(str(text)):
+            raise ValueError("give names with dots between them, such as `data.items`, or `.`")
+        return text
+
+    @field_validator("carry")
+    @classmethod
+    def _enclosing_fields(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if names and info.data.get("records", "invalid") in (None, "."):
+            raise ValueError("this needs `records`, the path to the rows")
+        if not all(map(_PATH.fullmatch, names)):
+            raise ValueError("give the names of fields, such as `order_id` or `customer.id`")
+        return names
+
+    @model_validator(mode="after")
+    def _distinct_marks(self) -> Self:
+        delimiter = "" if self.delimiter == WHITESPACE else self.delimiter or ""
+        for key, mark in (("quote", self.quote), ("escape", self.escape)):
+            if mark and mark != NO_QUOTE and mark in delimiter:
+                raise SettingError(f"the delimiter cannot hold the {key} character", "delimiter")
+        if self.comment and self.comment[0] == self.quote:
+            raise SettingError("a comment cannot start with the quote character", "comment")
+        return self
 
     @field_validator("date_format")
     @classmethod

@@ -117,9 +117,14 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
     """Why it is to be judged once more, though it has loaded before."""
     extends: int = 0
     """The unfinished version of the file that this one completes, whose rows had loaded."""
+    nulled: tuple[tuple[str, int], ...] = ()
+    """Columns of numbers or dates, and how many values such as `N/A` were read as NULL."""
+    unread_sheets: tuple[str, ...] = ()
     manifest: StoredFile | None = None
     """The manifest that lay beside it."""
     manifest_sha256: str = ""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
 
     @property
     def path(self) -> tuple[bool, str]:

@@ -110,7 +110,7 @@ class FeedContext:
         ignored: dict[str, Any] = {"source": {"fetch"}}
         ignored |= dict.fromkeys(("description", "owners", "expect", "warehouse", "engine"), True)
         settings = self.settings.model_dump_json(exclude=ignored, exclude_defaults=True)
-        return digest(settings, self.feed.rules_text)
+        return digest(settings, self.feed.rules_text, *self.feed.hook_versions.values())
 
     @property
     def staging(self) -> str:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lake_assets.reading.column_names import ColumnNamer
     from lake_assets.reading.outputs import Layout
     from lake_assets.reading.settings import ReadSettings
+    from lake_assets.reading.text.syntax import Syntax
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class FileFormat:
     allows_binary: bool = False
     """A feed that states this format may also send files of a binary one."""
     defaults: FormatDefaults = FormatDefaults()
-    written_names: Callable[[Path, Layout], list[str]] = lambda path, layout: []
+    written_names: Callable[[Path | BinaryIO, Layout], list[str]] = lambda path, layout: []
     """Returns the column names as the file spells them, for the rules that judge those."""
     serdes: tuple[Serde, ...] = ()
     """With none, Athena cannot read the raw files."""
@@ -120,3 +121,5 @@ class TextSection(Section):
     delimiter: str | None = None
     """Given if a quoted field may hold line ends."""
     is_last: bool = True
+    syntax: Syntax | None = None
+    """Given if the lines must be rewritten to show where their quotes open and close."""

@@ -24,6 +24,12 @@ class Layout:
     """The file states each column's type, so none is inferred."""
     omits_nulls: bool = False
     """A record may leave a field out rather than write NULL."""
+    unread_sheets: tuple[str, ...] = ()
+    """The sheets of a workbook that were left out, and may hold data."""
+    skipped_lines: tuple[tuple[int, int], ...] = ()
+    """The first and last of each run of lines that was left out around the header."""
+    header: tuple[str, ...] = ()
+    """The header's cells, where a plain CSV reader would not find them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +49,8 @@ class Reading:
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
     header_record: pl.DataFrame | None = None
+    nulled: Mapping[str, int] = field(default_factory=dict)
+    """By column of numbers or dates, how many values such as `N/A` were read as NULL."""
     manifest: pl.DataFrame | None = None
 
     @classmethod

@@ -5,6 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+WHITESPACE = "whitespace"
+NO_QUOTE = "none"
+
 _SPELLINGS = {
     "%Y": "yyyy YYYY uuuu",
     "%y": "yy YY",
@@ -99,6 +102,8 @@ class ReadSettings:
     """The keys for files that are encrypted with OpenPGP."""
     manifest: str | None = None
     """A control file beside each delivery, or inside it, such as `{stem}.ctl`."""
+    name: str | None = None
+    """A regular expression, sought in each file's path. Its named groups become columns."""
     member: str | None = None
     """A glob that chooses files in a zip or tar. One with a single data file needs none."""
     records: str | None = None
@@ -108,15 +113,19 @@ class ReadSettings:
     header: bool | None = None
     """`false` takes names and order from `columns`. By default true, and false for `dms`."""
     delimiter: str | None = None
-    """One character. By default comma, semicolon, tab or pipe, whichever the file uses."""
+    """Any text, `tab` or `whitespace`. By default the file's comma, semicolon, tab or pipe."""
     quote: str = '"'
     """The character that quotes a field, or `none`."""
     escape: str | None = None
-    """The character that makes the next one plain text, such as a backslash."""
+    """The character that makes a quote, delimiter or line end plain text, such as a backslash."""
     comment: str | None = None
     """Lines that start with this are left out."""
-    header_rows: int = 1
-    """Rows that together name the columns: Actual over Amount is `actual_amount`."""
+    header_rows: int | None = None
+    """Rows that together name the columns: Actual over Amount is `actual_amount`. By default 1."""
+    skip_rows_after_header: int = 0
+    """Rows to leave out directly below the header, such as one of units."""
+    blank_lines: Literal["skip", "keep"] | None = None
+    """In a file of one column, `keep` reads a blank line as NULL, and `skip` leaves it out."""
     multiline: bool = False
     """`true` accepts a quoted cell even when its lines look like rows of the file."""
     encoding: str = "utf-8"
@@ -130,7 +139,7 @@ class ReadSettings:
     timezone: str = "UTC"
     """The zone of timestamps that name none."""
     sheet: str | None = None
-    """The worksheet to read, when a workbook has several with data."""
+    """The worksheet to read, or a glob: each row then has its sheet's name in `sheet`."""
     skip_rows: int | None = None
     """Lines above the header. By default a title is found and skipped."""
     trailer: TrailerSettings | None = None

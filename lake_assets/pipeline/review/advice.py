@@ -42,7 +42,7 @@ def _masked_renames(feed: Feed, delivery: Delivery) -> dict[str, str]:
     """Returns a rename to offer for a masked column that went while another came."""
     added = [change.column for change in delivery.changes if change.change == "added"]
     dropped = [change.column for change in delivery.changes if change.change == "dropped"]
-    masked = [column for column in dropped if column in feed.settings.masks]
+    masked = [column for column in dropped if column in feed.settings.masked_columns]
     return {added[0] if len(added) == 1 else "NEW": masked[0]} if added and masked else {}
 
 
@@ -57,7 +57,7 @@ def since_held(feed: Feed, state: State, delivery: Delivery) -> list[str]:
         if change.change == "added":
             return bool(column) or change.column in state.renames
         if change.change == "dropped":
-            return bool(column and not column.required)
+            return bool(column and not column.required and not change.optional)
         return bool(column and column.type != change.old)
 
     if any(r.kind == "drift" for r in delivery.reasons) and any(map(is_accepted, delivery.changes)):

@@ -8,6 +8,8 @@ from functools import partial
 from itertools import takewhile
 
 from lake_assets.config.feed import FeedSettings
+from lake_assets.config.loading import Feed
+from lake_assets.engines.blocks.masked_fields import masked_as_text
 from lake_assets.engines.blocks.model import BlockSpec
 from lake_assets.engines.blocks.processor import omitted_by_bare_deletes
 from lake_assets.engines.engine import Examination, ExaminedDelivery
@@ -21,22 +23,31 @@ from lake_assets.pipeline.validate.hold_reasons import has_approved_quotes
 from lake_assets.pipeline.validate.manifests import with_manifests
 from lake_assets.pipeline.validate.references import references_of
 from lake_assets.quality.inputs import FileInfo
-from lake_assets.reading.inputs import Expectation, Input, RawFile
+from lake_assets.reading.inputs import Expectation, Input, RawFile, Transform
 from lake_assets.reading.outputs import Reading
-from lake_assets.reading.partition_folders import partition_values
+from lake_assets.reading.path_columns import path_columns
 from lake_assets.schema.columns import Column
-from lake_assets.schema.names import OP
-from lake_assets.schema.types import is_nested
+from lake_assets.schema.names import OP, normalise
 from lake_assets.services.storage import Store, StoredFile
 
 FETCH_AHEAD_BYTES = 256 << 20
 
 
 def declared_columns(settings: FeedSettings) -> list[Column]:
+    """Returns what the feed file declares of the columns that drift is judged on.
+
+    With a `transform` those are its result, of which the feed file can only say what is optional.
+    """
+    declared = {name: settings.columns[name] for name in settings.sent_columns}
+    if settings.mode.has_operations:
+        declared.pop(OP, None)
+    if settings.transform:
+        return [
+            Column(n, "string", False, blank=True) for n, c in declared.items() if not c.required
+        ]
     return [
         Column(name, column.type or "string", column.required, blank=column.type is None)
-        for name, column in settings.columns.items()
-        if name not in settings.derive and not (name == OP and settings.mode.has_operations)
+        for name, column in declared.items()
     ]
 
 
@@ -50,14 +61,21 @@ def expectation_of(settings: FeedSettings, state: State, as_text: frozenset[str]
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     declared |= dict.fromkeys([*as_text, *([OP] if settings.mode.has_operations else [])], "string")
     agreed = schema.known_types
-    aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
-    named = [*settings.columns, *settings.key, *settings.mask, *declared, settings.order_by]
+    # `from: Margin %` takes `Margin` as well, unless that is a column of its own.
+    own, columns = {*settings.columns, *(c.name for c in schema.agreed)}, settings.columns.items()
+    aliases = {a: name for name, column in columns for a in column.aliases if a not in own}
+    aliases |= {a: name for name, column in columns for a in column.exact_aliases}
+    named = [*settings.columns, *settings.key, *declared, settings.order_by]
+    # A mask with a dot names a struct's field or a flat column, and only a file shows which.
+    unsure = {normalise(path) for path in settings.mask if "." in path} if schema.agreed else ()
+    named += [name for name in settings.mask if "." not in name and name not in unsure]
     return Expectation(
         declared=declared,
         agreed={name: kind for name, kind in agreed.items() if name not in declared},
         aliases={new: aliases.get(old, old) for new, old in state.renames.items()} | aliases,
         known=frozenset(filter(None, named)).union(column.name for column in schema.agreed),
         secretive=bool(settings.masks),
+        masked=frozenset(settings.masks),
         decimal_commas=has_commas(schema),
         formats=settings.column_formats,
     )
@@ -71,7 +89,17 @@ def examine(
     moment: str,
 ) -> Examination:
     """Reads and measures deliveries. One that changed meanwhile has no findings."""
-    expectation = expectation_of(ctx.settings, state, as_text)
+    expectation, transform = expectation_of(ctx.settings, state, as_text), None
+    if hook := ctx.feed.transform:
+        # The feed file describes the hook's input, and the agreed schema its result.
+        before = expectation_of(ctx.settings, state, frozenset())
+        known = frozenset(ctx.settings.columns)
+        transform = Transform(hook, replace(before, agreed={}, known=known, masked=frozenset()))
+        texts = {
+            name: kind for name, kind in expectation.declared.items() if name in {*as_text, OP}
+        }
+        agreed = {n: kind for n, kind in state.schema.known_types.items() if n not in texts}
+        expectation = replace(expectation, declared=texts, agreed=agreed, formats={})
     deliveries = [state.deliveries[id] for id in originals]
     spec = BlockSpec(
         settings=ctx.settings,
@@ -89,23 +117,26 @@ def examine(
         ignore_added=ctx.settings.drift.added == "ignore" and bool(state.schema.agreed),
         mask_key=ctx.feed.mask_key,
     )
-    inputs = [_input(ctx.settings, delivery, originals[delivery.id]) for delivery in deliveries]
+    inputs = [_input(ctx.feed, d, originals[d.id], transform) for d in deliveries]
     if ctx.feed.engine.type == "local" and originals:
         inputs = _fetched(next(iter(originals.values()))[0], inputs)
     inputs, refused = with_manifests(ctx, deliveries, inputs)
     exam = ctx.engine.examine(inputs, spec, references_of(ctx)) if inputs else Examination({})
     exam.deliveries |= {id: unreadable(cause) for id, cause in refused.items()}
-    # The field names of a masked column are as secret as its values, so they must be in no type.
-    found = (column for examined in exam.deliveries.values() for column in examined.reading.columns)
-    masked = ctx.settings.masks.keys() - expectation.declared.keys()
-    if nested := {c.name for c in found if c.name in masked and is_nested(c.type)}:
-        return examine(ctx, state, originals, as_text | nested, moment)
+    for examined in exam.deliveries.values() if expectation.masked else ():
+        examined.reading = _without_masked_fields(examined.reading, expectation)
     for id, (store, files) in originals.items():
         if is_unchanged(store, files):
             _complete_bare_deletes(ctx.settings, expectation, exam.deliveries[id])
         else:
             del exam.deliveries[id]
     return exam
+
+
+def _without_masked_fields(reading: Reading, expectation: Expectation) -> Reading:
+    found = masked_as_text(expectation, {column.name: column.type for column in reading.columns})
+    columns = tuple(replace(column, type=found[column.name]) for column in reading.columns)
+    return replace(reading, columns=columns, read_as=masked_as_text(expectation, reading.read_as))
 
 
 def _complete_bare_deletes(
@@ -124,28 +155,32 @@ def unreadable(cause: str) -> ExaminedDelivery:
     return ExaminedDelivery(Reading(unreadable=cause))
 
 
-def _input(settings: FeedSettings, delivery: Delivery, original: Original) -> Input:
-    store, files = original
-    source, positions = (
-        settings.source,
-        tuple(n for n in settings.columns if n not in settings.derive),
-    )
+def _input(
+    feed: Feed, delivery: Delivery, original: Original, transform: Transform | None
+) -> Input:
+    (store, files), settings = original, feed.settings
+    source, name = settings.source, delivery.stored_files[0].name
+    positions = settings.positions
     if delivery.in_full_load_dir and source.full_load:
         source = source.model_copy(update={"header": source.full_load.header})
     if has_approved_quotes(delivery):
         source = source.model_copy(update={"multiline": True})
-    if settings.mode.has_operations and positions[:1] == (OP,):
-        positions = positions[1:]
     return Input(
         id=delivery.id,
-        files=tuple(RawFile(f.name, f.size, partial(store.open, f.name, f.etag)) for f in files),
+        # Under the names that they came with, which the archive may have put in a folder.
+        files=tuple(
+            RawFile(sent.name, file.size, partial(store.open, file.name, file.etag))
+            for sent, file in zip(delivery.stored_files, files, strict=True)
+        ),
         settings=source,
         positions=positions,
         optional_positions=len(
             [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
         ),
-        optional=frozenset(n for n in positions if not settings.columns[n].required),
-        partitions=partition_values(delivery.stored_files[0].name),
+        optional=settings.optional_columns,
+        partitions=path_columns(name, source.name),
+        reader=feed.reader,
+        transform=transform,
     )
 
 

@@ -5,9 +5,9 @@ import json
 from lake_assets.config.feed import ColumnSettings, FeedSettings
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.reading.formats import defaults_of
+from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.settings import date_format_parts
 from lake_assets.schema.columns import Column
-from lake_assets.schema.names import OP
 from lake_assets.schema.types import INTEGER_DIGITS, is_numeric
 
 _TIMES = ("date", "timestamp")
@@ -37,10 +37,14 @@ def key_settings(settings: FeedSettings) -> dict[str, str]:
         "source.decimal": source.decimal or "none",
         "source.timezone": source.timezone,
         "source.encoding": source.encoding,
+        "source.quote": source.quote,
+        "source.escape": source.escape or "none",
         "source.null_values": json.dumps(sorted(source.null_values), ensure_ascii=False),
     }
     has_header = defaults_of(source).has_header(source)
-    fields = [name for name in settings.columns if name not in settings.derive and name != OP]
+    fields = settings.positions
+    if not set(name_columns(source.name)).isdisjoint(key_columns(settings)):
+        found["source.name"] = str(source.name)
     for name in key_columns(settings):
         declared = settings.columns.get(name)
         found[f"columns.{name}"] = (declared and declared.type) or "none"
@@ -83,6 +87,8 @@ def leaves_keys_alike(ctx: FeedContext, setting: str, old: str, new: str) -> boo
             return all(column.type != "timestamp" for column in columns)
         case "source", "encoding":
             return not _has_loaded(ctx, texts, r"[^\x00-\x7f]")
+        case "source", "quote" | "escape":
+            return new == "none" or not _has_loaded(ctx, texts, f"\\x{{{ord(new):x}}}")
         case "source", "null_values":
             return not _nulls_loaded_values(ctx, [column.name for column in columns], old, new)
     return False

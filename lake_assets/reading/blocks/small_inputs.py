@@ -61,7 +61,8 @@ class SmallInputs(Generic[T]):
 
     def take(self, source: Input) -> bool:
         """False for an input that must be read alone."""
-        if len(source.files) != 1 or source.files[0].size >= limits.SMALL_FILE_BYTES:
+        is_small = len(source.files) == 1 and source.files[0].size < limits.SMALL_FILE_BYTES
+        if not is_small or source.transform:
             return False
         try:
             with closing(self._reader.read(source.files[0], source)) as chunks:
@@ -133,6 +134,7 @@ class SmallInputs(Generic[T]):
                 self.readings[source.id] = Reading.refused(error)
                 continue
             totals = InputTotals.of(part, rows.get(source.id, 0))
+            totals.nulled.update(chunk.nulled.get(source.id))
             self.readings[source.id] = reading = totals.reading(source, choices, context)
             if not reading.unreadable:
                 alike.setdefault(casts(choices), (choices, []))[1].append(source.id)

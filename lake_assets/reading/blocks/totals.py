@@ -1,5 +1,6 @@
 """What the chunks of one input add up to."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,7 @@ class InputTotals:
     layout: Layout | None = None
     trailers: list[pl.DataFrame] = field(default_factory=list)
     unreadable: Unreadable | None = None
+    nulled: Counter[str] = field(default_factory=Counter)
     header_records: list[pl.DataFrame] = field(default_factory=list)
 
     @classmethod
@@ -47,6 +49,7 @@ class InputTotals:
             self.layout = replace(self.layout, quoted=True)
         self.trailers += later.trailers
         self.header_records += later.header_records
+        self.nulled += later.nulled
         self.unreadable = self.unreadable or later.unreadable
 
     def counting(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -54,6 +57,7 @@ class InputTotals:
         try:
             for chunk in chunks:
                 self.add(InputTotals.of(chunk, chunk.frame.height))
+                self.nulled.update(*chunk.nulled.values())
                 yield chunk
         except Unreadable as error:
             self.unreadable = error.with_traceback(None)
@@ -79,9 +83,9 @@ class InputTotals:
         except Unreadable as error:
             return Reading.refused(error)
         columns = tuple(choice.column for choice in choices.values())
-        reading = Reading(
-            columns, read_as(choices), self.rows, self.layout, trailer, header_record=header
-        )
+        nulled = {name: each.nulled for name, each in choices.items() if each.nulled} | self.nulled
+        reading = Reading(columns, read_as(choices), self.rows, self.layout, trailer, nulled=nulled)
+        reading = replace(reading, header_record=header)
         if (manifest := source.manifest) is None:
             return reading
         with suppress(Unreadable):  # values that could be read two ways stay text

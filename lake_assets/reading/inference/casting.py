@@ -1,6 +1,6 @@
 """Casts a chunk to the chosen types, and checks the choice while doing so."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -8,10 +8,15 @@ import polars as pl
 from lake_assets.errors import DataError
 from lake_assets.reading.chunk import BOOKKEEPING, Chunk
 from lake_assets.reading.inference import date_parsing, json_values, number_parsing, traits
-from lake_assets.reading.inference.column_stats import Profile, survey
+from lake_assets.reading.inference.column_stats import ColumnStats, Profile, merge, survey
 from lake_assets.reading.inference.convert import convert
 from lake_assets.reading.inference.redaction import redacted
-from lake_assets.reading.inference.type_choice import Cast, InferenceContext, TypeChoice
+from lake_assets.reading.inference.type_choice import (
+    Cast,
+    InferenceContext,
+    TypeChoice,
+    nulls_nothings,
+)
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.schema import types
 from lake_assets.schema.dtypes import to_polars
@@ -29,6 +34,17 @@ def profile_of(chunk: Chunk, context: InferenceContext) -> dict[int, Profile]:
         chunk = replace(chunk, frame=chunk.frame.with_columns(hidden))
     cast = {name for name, kind in context.expectation.declared.items() if kind != "string"}
     return survey(chunk, chunk.names, cast, context.settings)
+
+
+def profile_every_value(
+    profile: Profile, chunks: Iterable[Chunk], context: InferenceContext
+) -> Profile:
+    """Returns the profile, with every value of the chunks added."""
+    for chunk in chunks:
+        profile = merge(profile, dict.fromkeys(chunk.names, ColumnStats()))
+        for found in profile_of(chunk, context).values():
+            profile = merge(profile, found)
+    return profile
 
 
 class ChunkCaster:
@@ -117,7 +133,7 @@ class ChunkCaster:
         if cast.type == "binary":
             return rest.cast(pl.Binary), None
         typed = by_distinct(rest, lambda values: _parse(values, cast, settings))
-        failed = rest.set(typed.is_not_null() | (rest.str.strip_chars() == ""), None)
+        failed = failures(rest, typed, cast.type)
         return (typed if plain is None else plain.fill_null(typed)), failed
 
 
@@ -129,6 +145,13 @@ def by_distinct(text: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.
         return values.clear(len(text))
     places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
     return values.gather(text.replace_strict(distinct, places, return_dtype=pl.UInt32))
+
+
+def failures(text: pl.Series, typed: pl.Series, kind: str) -> pl.Series:
+    """Returns the text of the cells that hold a value which did not cast; NULL for the rest."""
+    failed = text.set(typed.is_not_null(), None)
+    missing = rf"^\s*$|{traits.NOTHING_PATTERN}" if nulls_nothings(kind) else r"^\s*$"
+    return failed.set(failed.str.contains(missing), None)
 
 
 def problem_of(name: str, failed: pl.Series, wanted: str, secretive: bool) -> pl.Expr:
