@@ -204,7 +204,7 @@ def test_fixed_width_is_never_one_column(text):
     [
         ("code\nAB0001202401\nAB0002202401\nAB0003202401\n", {}),
         ("Full name\nAnn  Lee\nBob  Raymond\nCy Young\n", {}),
-        ("seen at\n2024-01-31 10:00:00\n2024-01-31 11:00:00\n2024-01-31 12:00:00\n", {}),
+        ("seen_at\n2024-01-31 10:00:00\n2024-01-31 11:00:00\n2024-01-31 12:00:00\n", {}),
         ("note\nAnn  Lee\nBob  Ray\nCyd  Roe\n", {"known": frozenset({"note"})}),
         ("note\nAnn  Lee\nBob  Ray\nCyd  Roe\n", {"format": "csv"}),
         ("AB0001202401\nAB0002202401\nAB0003202401\n", {"header": False, "positions": ("a",)}),

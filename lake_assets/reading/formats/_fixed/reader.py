@@ -163,7 +163,7 @@ def _top(file: OpenFile, head: bytes) -> _Top:
             raise Unreadable("its first line does not match source.header_record")
         control = control_row(line, record, "header_record")
     if file.has_header:
-        for _ in range((settings.header_rows or 1) + (settings.skip_rows_after_header or 0)):
+        for _ in range((settings.header_rows or 1) + settings.skip_rows_after_header):
             take()
         above += [line for line in islice(lines, 1) if is_rule(line[1].decode(errors="replace"))]
     elif settings.header is None and (row := next(lines, None)):
