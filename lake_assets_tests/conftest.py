@@ -43,6 +43,17 @@ def gpg():
 
 
 @pytest.fixture
+def sftp(tmp_path, monkeypatch):
+    """A real OpenSSH server, with an empty folder."""
+    from lake_assets.pipeline.discover import fetching
+    from lake_assets_tests.openssh import openssh
+
+    monkeypatch.setattr(fetching, "SECOND_LOOK_SECONDS", 0)
+    with openssh(tmp_path / "server") as server:
+        yield server
+
+
+@pytest.fixture
 def unique_name():
     """Valid for a bucket, table, database, topic or queue, and not used by any other test."""
     return f"t{uuid.uuid4().hex[:12]}"

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -58,6 +59,15 @@ def _column_name(text: str) -> str:
     return name
 
 
+def valid_regex(text: str) -> str:
+    """Returns the text. Raises ValueError if it is not a regular expression."""
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression: {error}") from None
+    return text
+
+
 def _field_path(text: str) -> str:
     _column_name(text)
     return normalise_path(text)
@@ -76,6 +86,7 @@ OneOrMany = Shorthand(_as_list)
 ColumnName = Annotated[str, AfterValidator(_column_name)]
 FieldPath = Annotated[str, AfterValidator(_field_path)]
 ColumnNames = Annotated[tuple[ColumnName, ...], OneOrMany]
+Regex = Annotated[str, AfterValidator(valid_regex)]
 Headers = Annotated[tuple[Annotated[str, AfterValidator(_header)], ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 

@@ -31,7 +31,11 @@ def input_under(settings: FeedSettings, path: Path) -> tuple[Input, Expectation]
     """Returns what a scan needs to read a local file under those settings."""
     declared = {name: column.type for name, column in settings.columns.items() if column.type}
     aliases = {a: name for name, column in settings.columns.items() for a in column.aliases}
-    source = replace(local_input(path, settings.source), positions=settings.positions)
+    source = replace(
+        local_input(path, settings.source),
+        positions=settings.positions,
+        optional=settings.optional_columns,
+    )
     known = frozenset(settings.columns)
     return source, Expectation(
         declared, aliases=aliases, known=known, formats=settings.column_formats

@@ -2,12 +2,13 @@
 
 import codecs
 import re
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
-from lake_assets.config.base import ColumnNames, SettingError, Settings, Texts
+from lake_assets.config.base import SettingError, Settings, Texts, valid_regex
+from lake_assets.config.control_records import LONGEST_RECORD, ControlRecord
 from lake_assets.config.decrypt import Decrypt
 from lake_assets.reading.formats import FORMATS
 from lake_assets.reading.path_columns import name_columns
@@ -22,26 +23,6 @@ _PATH = re.compile(r"[^./\[\]*]+(\.[^./\[\]*]+)*")
 _MOST_HEADER_ROWS = 20
 
 
-def _regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"this is not a regular expression: {error}") from None
-    return text
-
-
-Regex = Annotated[str, AfterValidator(_regex)]
-
-
-class Trailer(Settings):
-    """A control record at the end of a file. Rules see it as the reference `trailer`."""
-
-    match: Regex
-    """A regular expression that finds the record."""
-    columns: ColumnNames
-    """Names for its fields, in order."""
-
-
 class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     """`ReadSettings`, validated from a feed file or from options."""
 
@@ -49,7 +30,8 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     # A subclass loses what is added here to a field that has a plain default in the dataclass.
     null_values: Texts = ()
     carry: Texts = ()
-    trailer: Trailer | None = None
+    header_record: ControlRecord | None = None
+    trailer: ControlRecord | None = None
     decrypt: Decrypt | None = None
 
     @field_validator("manifest")
@@ -66,7 +48,7 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
     @field_validator("name")
     @classmethod
     def _named_groups(cls, text: str | None) -> str | None:
-        if text is not None and not name_columns(_regex(text)):
+        if text is not None and not name_columns(valid_regex(text)):
             raise ValueError("give each column a named group, such as (?P<day>[0-9]{8})")
         return text
 
@@ -152,3 +134,19 @@ class ReadOptions(Settings, ReadSettings):  # type: ignore[misc]
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"`{name}` is not a time zone such as Europe/Oslo") from None
         return name
+
+    @model_validator(mode="after")
+    def _positions_go_with_fixed_width(self) -> Self:
+        is_fixed = self.format == "fixed"
+        for key in ("header_record", "record_length"):
+            if getattr(self, key) is not None and not is_fixed:
+                raise SettingError("this needs `format: fixed`", key)
+        if self.record_length is not None and not 0 < self.record_length <= LONGEST_RECORD:
+            raise SettingError(f"this is from 1 to {LONGEST_RECORD:,}", "record_length")
+        for key, record in (("header_record", self.header_record), ("trailer", self.trailer)):
+            if record and is_fixed and not record.formats:
+                message = "give each field's characters, such as `{rows: 2-9}`"
+                raise SettingError(message, key, "columns")
+            if record and not is_fixed and isinstance(record.columns, dict):
+                raise SettingError("without `format: fixed`, list the names", key, "columns")
+        return self

@@ -64,7 +64,11 @@ class Examination:
 
     def _references(self, shared: Mapping[str, Reference], id: int) -> Mapping[str, Reference]:
         reading = self.deliveries[id].reading
-        own = {"trailer": reading.trailer, "manifest": reading.manifest}
+        own = {
+            "trailer": reading.trailer,
+            "header": reading.header_record,
+            "manifest": reading.manifest,
+        }
         return {**shared, **{name: Reference.of(t) for name, t in own.items() if t is not None}}
 
 

@@ -121,7 +121,9 @@ def _read_plain(file: OpenFile, head: bytes) -> Iterator[Chunk | UnparsedLines]:
         head = _decode(file, head)
         format = detection.text_format(head, name, settings.format)
     if settings.trailer and not format.allows_trailer:
-        raise Unreadable("source.trailer is set, but only delimited files and workbooks have one")
+        raise Unreadable(
+            "source.trailer is set, but only delimited or fixed-width text and workbooks have one"
+        )
     return format.read(file)
 
 

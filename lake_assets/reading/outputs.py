@@ -48,6 +48,7 @@ class Reading:
     """The cause, and the setting that would settle it. Any blocks of this input are void."""
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
+    header_record: pl.DataFrame | None = None
     nulled: Mapping[str, int] = field(default_factory=dict)
     """By column of numbers or dates, how many values such as `N/A` were read as NULL."""
     manifest: pl.DataFrame | None = None

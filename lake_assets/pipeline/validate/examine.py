@@ -177,6 +177,7 @@ def _input(
         optional_positions=len(
             [*takewhile(lambda n: not settings.columns[n].required, positions[::-1])]
         ),
+        optional=settings.optional_columns,
         partitions=path_columns(name, source.name),
         reader=feed.reader,
         transform=transform,

@@ -51,4 +51,4 @@ def _transformed(
     rows = pl.concat(
         [result.frame.with_columns(lines.alias(LINE)), bad.select(LINE, PROBLEM)], how="diagonal"
     )
-    return replace(result, frame=rows, trailer=chunk.trailer)
+    return replace(result, frame=rows, trailer=chunk.trailer, header_record=chunk.header_record)
