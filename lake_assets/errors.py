@@ -6,6 +6,7 @@ import logging
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from lake_assets.escaping import one_line
 
@@ -27,10 +28,16 @@ class Unreadable(DataError):
 
     `advice` holds the `source` settings that would surely read it, which the message then names
     and `lake add` applies. Where a person must choose, the cause names each with `as_setting`.
+    `guess` holds likely `source` and `columns` settings, which only a draft may use.
     """
 
-    def __init__(self, cause: str, advice: Mapping[str, object] | None = None) -> None:
-        self.advice = dict(advice or {})
+    def __init__(
+        self,
+        cause: str,
+        advice: Mapping[str, object] | None = None,
+        guess: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.advice, self.guess = dict(advice or {}), dict(guess or {})
         settings = " and ".join(as_setting(f"source.{k}", v) for k, v in self.advice.items())
         super().__init__(f"{cause}; set {settings}" if settings else cause)
 

@@ -23,6 +23,7 @@ FEWEST_ROWS_FOR_SHARES = 20
 FEWEST_ROWS_FOR_LISTS = 100
 LONGEST_LIST = 10
 
+_CHECK_POSITIONS = "Each `at` is a guess: fields that touch come out as one. Check the layout."
 _ID = "(?:id|uuid|guid|key|no|number|code|sku|ref)"
 _ID_NAME = re.compile(f"(?:.*_)?{_ID}")
 _CODE_NAME = re.compile("(?:.*_)?(?:zip|zipcode|postcode|(?:zip|postal|post)_code)")
@@ -45,6 +46,7 @@ class FeedDraft:
     masks: Mapping[str, str]
     rules: tuple[str, ...]
     source: Mapping[str, Any]
+    to_check: str | None
 
 
 def add_feed(
@@ -78,6 +80,7 @@ def add_feed(
         masks=masks,
         rules=tuple(_rules(sample, key if key_is_sure else None)),
         source=sample.source,
+        to_check=_CHECK_POSITIONS if sample.is_guessed else None,
     )
     text = "\n".join(_lines(draft, sample)) + "\n"
     try:
@@ -171,7 +174,8 @@ def _lines(draft: FeedDraft, sample: Sample) -> Iterator[str]:
     if sample.source:
         yield "\nsource:"
         yield from (f"  {setting}: {_yaml(value)}" for setting, value in sample.source.items())
-    yield "\n# A value that does not fit its type makes a bad row.\ncolumns:"
+    yield "\n# A value that does not fit its type makes a bad row."
+    yield f"# {draft.to_check}\ncolumns:" if draft.to_check else "columns:"
     for column in sample.columns:
         yield f"  {_yaml(column.name)}: {_column(column, draft, sample)}"
     if draft.key:

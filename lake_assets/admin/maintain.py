@@ -16,7 +16,7 @@ from lake_assets.pipeline.commit.placing import delete_removed_files, lost_files
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.notify.followers import notify
-from lake_assets.pipeline.publish.delta import publish
+from lake_assets.pipeline.publish.delta import load_delta
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.publish.reconcile import reconcile_delta, reconcile_warehouse
@@ -44,7 +44,7 @@ def maintain(ctx: FeedContext) -> MaintenanceReport:
         ctx.services.claim_storage()
         if check_positions(ctx):
             with ctx.lease():
-                publish(ctx)
+                load_delta(ctx)
                 load_warehouse(ctx)
         ctx.log.sync_mirror(thorough=True)
         with suppress(Busy), ctx.lease(wait=False):

@@ -36,6 +36,8 @@ class Sample:
     source: Mapping[str, Any]
     stated: Mapping[str, dict[str, Any]]
     """By column, its settings."""
+    is_guessed: bool = False
+    """The columns' positions are a guess."""
 
 
 def read_sample(path: Path, source: Mapping[str, Any], columns: Mapping[str, Any]) -> Sample:
@@ -45,6 +47,9 @@ def read_sample(path: Path, source: Mapping[str, Any], columns: Mapping[str, Any
     reading, blocks = _scan(delivery, expectation)
     if advice := {key: value for key, value in reading.advice.items() if key not in source}:
         return read_sample(path, {**source, **advice}, stated)
+    if (guess := reading.guess) and not stated:
+        sample = read_sample(path, guess["source"] | dict(source), guess["columns"])
+        return replace(sample, is_guessed=True)
     name = one_line(path.name)
     if reading.unreadable:
         raise Unreadable(f"{name}: {reading.unreadable}")

@@ -7,7 +7,7 @@ import dagster as dg
 from lake_assets.config.loading import Feed, Project
 from lake_assets.defs.checks import check_specs
 from lake_assets.defs.failures import known_failures
-from lake_assets.defs.keys import STAGES, op_name
+from lake_assets.defs.keys import ASSETS_BY_STEP, op_name
 from lake_assets.defs.resources import feed_context
 from lake_assets.defs.results import Result, step_results
 from lake_assets.defs.specs import asset_specs
@@ -27,7 +27,7 @@ def feed_assets(project: Project, feed: Feed, resource_keys: set[str]) -> list[d
     specs = asset_specs(project, feed)
     if feed.engine.type != "spark":  # taking a PySparkResource starts Spark
         resource_keys = resource_keys - {"pyspark"}
-    steps = [step for step, stages in STAGES.items() if stages[0] in specs]
+    steps = [step for step, stages in ASSETS_BY_STEP.items() if stages[0] in specs]
     return [_step_assets(feed, step, specs, resource_keys) for step in steps]
 
 
@@ -42,7 +42,7 @@ def _step_assets(
 
     return dg.multi_asset(
         name=op_name(step, feed.name),
-        specs=[specs[stage] for stage in STAGES[step]],
+        specs=[specs[stage] for stage in ASSETS_BY_STEP[step]],
         check_specs=check_specs(feed, step),
         can_subset=True,
         required_resource_keys=resource_keys,

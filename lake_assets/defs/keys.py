@@ -3,7 +3,7 @@
 from lake_assets.pipeline.steps import Step
 
 FEED_TAG = "lake/feed"
-STAGES: dict[Step, tuple[str, ...]] = {
+ASSETS_BY_STEP: dict[Step, tuple[str, ...]] = {
     "ingest": ("raw", "crawled", "curated"),
     "delta": ("delta",),
     "warehouse": ("warehouse",),

@@ -10,7 +10,7 @@ from pathlib import Path
 import dagster as dg
 
 from lake_assets.defs.home import needs_purge
-from lake_assets.defs.keys import STAGES
+from lake_assets.defs.keys import ASSETS_BY_STEP
 from lake_assets.defs.links import DECISION_OPS
 from lake_assets.errors import ServiceError, first_line
 from lake_assets.ledger import checkpoints
@@ -19,7 +19,7 @@ from lake_assets.pipeline.commit.purge import readers_of
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.services.disk import disk_errors
 
-_STAGES = {stage for stages in STAGES.values() for stage in stages}
+_STAGES = {stage for stages in ASSETS_BY_STEP.values() for stage in stages}
 _PAGE = 1000
 _LOCK_SECONDS = 60
 

@@ -9,9 +9,9 @@ import dagster as dg
 
 from lake_assets.config.loading import Feed
 from lake_assets.defs.failures import known_failures
-from lake_assets.defs.keys import FEED_TAG, STAGES, job_name, op_name
-from lake_assets.defs.reporting import AssetEvent, Reported, has_news, unreported_events
+from lake_assets.defs.keys import ASSETS_BY_STEP, FEED_TAG, job_name, op_name
 from lake_assets.defs.resources import LakeResource, services_of
+from lake_assets.defs.runless_events import AssetEvent, Reported, has_news, unreported_events
 from lake_assets.defs.specs import upstream_feeds
 from lake_assets.errors import LakeError
 from lake_assets.ledger import checkpoints
@@ -20,9 +20,9 @@ from lake_assets.ledger.lease import LEASE_SECONDS, is_held
 from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.fetching import work_on_server
-from lake_assets.pipeline.discover.freshness import alert_if_late
+from lake_assets.pipeline.discover.freshness import alert_if_overdue
 from lake_assets.pipeline.discover.listing import awaited_manifest, finished, unseen
-from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
+from lake_assets.pipeline.discover.missing_files import alert_if_full_load_is_gone
 from lake_assets.pipeline.discover.polling import Bookmark, peek, poll
 from lake_assets.pipeline.failures import redacted_errors
 from lake_assets.pipeline.notify.alerts import alert_failure
@@ -129,12 +129,12 @@ def _why_not(context: dg.SensorEvaluationContext, ctx: FeedContext, cursor: Curs
     if time.time() > cursor.positions_checked_at + POSITIONS_SECONDS:
         # Asking Snowflake would keep a paid warehouse awake, so only runs do that.
         check_positions(ctx, ctx.services.project.settings.warehouse.type == "duckdb")
-        alert_if_snapshot_vanished(ctx)
+        alert_if_full_load_is_gone(ctx)
         cursor.positions_checked_at = time.time()
     _look_at_server(ctx, cursor)
     is_coming = new or any(not awaited_manifest(ctx, each) for each in unseen(ctx, arrivals))
     if not (bookmark.partway or is_coming or cursor.to_fetch):
-        alert_if_late(ctx)
+        alert_if_overdue(ctx)
     if not (cursor.to_fetch or has_work(ctx, arrivals, MIN_AGE_SECONDS)):
         cursor.work = ""
         return "Nothing is waiting."
@@ -184,7 +184,9 @@ def _is_running(instance: dg.DagsterInstance, ctx: FeedContext, cursor: Cursor) 
     now, leased = time.time(), is_held(ctx.checkpoints[checkpoints.LEASE])
     runs = [*instance.get_runs(dg.RunsFilter(job_name=job_name(ctx.name), statuses=_UNFINISHED))]
     # The Materialize button and a user's own jobs run the same assets under other names.
-    keys = [dg.AssetKey([stage, ctx.name]) for stages in STAGES.values() for stage in stages]
+    keys = [
+        dg.AssetKey([stage, ctx.name]) for stages in ASSETS_BY_STEP.values() for stage in stages
+    ]
     planned = {record.asset_entry.last_run_id for record in instance.get_asset_records(keys)}
     if run_ids := [run_id for run_id in planned if run_id]:
         runs += instance.get_runs(dg.RunsFilter(run_ids=run_ids, statuses=_UNFINISHED))

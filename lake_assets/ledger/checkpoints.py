@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from lake_assets.services.ledger_db import Ledger
+from lake_assets.services.ledger_db import LedgerDb
 
 T = TypeVar("T")
 
@@ -24,14 +24,14 @@ class Checkpoint(Generic[T]):
     spell: Callable[[T], str] = str
 
 
-class TablesLoaded(NamedTuple):
+class LoadedUpTo(NamedTuple):
     """The entry that a feed's tables were brought up to, and a digest of their layout then."""
 
     entry: int = 0
     layout: str = ""
 
 
-class TableLoadResult(NamedTuple):
+class LastTableChecks(NamedTuple):
     """When a table step last brought its table up to an entry, and what its checks then found."""
 
     entry: int = 0
@@ -52,12 +52,12 @@ def _json(name: str, default: T, kind: Any) -> Checkpoint[T]:
     return Checkpoint(name, default, decoder.decode, lambda v: msgspec.json.encode(v).decode())
 
 
-def _tables(name: str) -> Checkpoint[TablesLoaded]:
-    def parse(text: str) -> TablesLoaded:
+def _tables(name: str) -> Checkpoint[LoadedUpTo]:
+    def parse(text: str) -> LoadedUpTo:
         entry, layout = text.split()
-        return TablesLoaded(int(entry), layout)
+        return LoadedUpTo(int(entry), layout)
 
-    return Checkpoint(name, TablesLoaded(), parse, lambda at: f"{at.entry} {at.layout}")
+    return Checkpoint(name, LoadedUpTo(), parse, lambda at: f"{at.entry} {at.layout}")
 
 
 # The last entry that each follower has dealt with.
@@ -96,8 +96,8 @@ def tables_registered(catalog: str, tables: int) -> Checkpoint[int]:
     return _number(f"tables.{catalog}.{tables}")
 
 
-def load_result(step: str) -> Checkpoint[TableLoadResult]:
-    return _json(f"result.{step}", TableLoadResult(), TableLoadResult)
+def load_result(step: str) -> Checkpoint[LastTableChecks]:
+    return _json(f"result.{step}", LastTableChecks(), LastTableChecks)
 
 
 def dagster_purged(instance: str) -> Checkpoint[int]:
@@ -116,7 +116,7 @@ def last_good_checksum(table: str) -> Checkpoint[str]:
 class Checkpoints:
     """One feed's checkpoints, as they were when last read."""
 
-    def __init__(self, ledger: Ledger, feed: str) -> None:
+    def __init__(self, ledger: LedgerDb, feed: str) -> None:
         self._ledger, self._feed = ledger, feed
         self._stored = ledger.checkpoints(feed)
 

@@ -131,7 +131,7 @@ class Delivery(Struct, Replaceable, frozen=True, omit_defaults=True, gc=False):
         return self.in_full_load_dir, self.file
 
     @property
-    def rank(self) -> tuple[str, int]:
+    def source_order(self) -> tuple[str, int]:
         """Sorts deliveries into source order, and the versions of one from oldest to newest."""
         return self.sort_key, self.id
 

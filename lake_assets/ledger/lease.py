@@ -18,7 +18,7 @@ import msgspec
 
 from lake_assets.errors import ServiceError
 from lake_assets.ledger.checkpoints import LEASE
-from lake_assets.services.ledger_db import Ledger
+from lake_assets.services.ledger_db import LedgerDb
 
 HEARTBEAT_SECONDS = 5.0
 LEASE_SECONDS = 30.0
@@ -61,7 +61,7 @@ def is_held(stored: str) -> bool:
 class LeaseHolder:
     """Takes a lease, renews it on a thread, and gives it back."""
 
-    def __init__(self, ledger: Ledger, feed: str) -> None:
+    def __init__(self, ledger: LedgerDb, feed: str) -> None:
         self._ledger, self._feed = ledger, feed
         process = f"process {os.getpid()} on {socket.gethostname()}"
         self._lease = Lease(secrets.token_hex(8), process, 0)

@@ -11,7 +11,7 @@ from lake_assets.errors import ConfigError
 from lake_assets.ledger.entries import Delivery, Entry
 from lake_assets.ledger.mirror import Mirror
 from lake_assets.ledger.state import State
-from lake_assets.services.ledger_db import Ledger, Position
+from lake_assets.services.ledger_db import LedgerDb, Position
 
 T = TypeVar("T", Entry, State)
 
@@ -40,7 +40,7 @@ class Diverged(ConfigError):
 class Log:
     """A feed's entries in the ledger and in their mirror, and the state that they add up to."""
 
-    def __init__(self, ledger: Ledger, feed: str, mirror: Mirror, recover: str) -> None:
+    def __init__(self, ledger: LedgerDb, feed: str, mirror: Mirror, recover: str) -> None:
         """`recover` is the command to name when the two disagree."""
         self._ledger = ledger
         self._feed = feed

@@ -5,7 +5,7 @@ from lake_assets.pipeline.backlog import has_work
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.fetching import fetch
 from lake_assets.pipeline.discover.listing import Listing, list_source
-from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
+from lake_assets.pipeline.discover.missing_files import alert_if_full_load_is_gone
 from lake_assets.pipeline.failures import alerted
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.steps import run_steps
@@ -26,7 +26,7 @@ def run_feed(ctx: FeedContext) -> tuple[Listing, list[LakeError]]:
         listing = list_source(ctx, known_too=False)
         listing.on_server = [] if errors else fetched.waiting
         if not (changed or has_work(ctx, listing.arrivals)):
-            alert_if_snapshot_vanished(ctx)
+            alert_if_full_load_is_gone(ctx)
             return listing, errors
     for result in run_steps(ctx, listing.arrivals):
         errors += filter(None, [result.failure, *result.delayed])

@@ -13,11 +13,11 @@ from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.archive import archive
 from lake_assets.pipeline.discover.fetching import fetch
 from lake_assets.pipeline.discover.listing import Arrival, list_source
-from lake_assets.pipeline.discover.missing_files import alert_if_snapshot_vanished
+from lake_assets.pipeline.discover.missing_files import alert_if_full_load_is_gone
 from lake_assets.pipeline.failures import alerted, redacted_errors
 from lake_assets.pipeline.notify.alerts import alert_failure
 from lake_assets.pipeline.notify.followers import notify
-from lake_assets.pipeline.publish.delta import publish
+from lake_assets.pipeline.publish.delta import load_delta
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.publish.reconcile import TableCheck, reconcile_delta, reconcile_warehouse
@@ -112,7 +112,7 @@ def _work(
         _ingest(ctx, result, min_age, arrivals)
     elif result.step == "delta":
         loads = delta_is_behind(ctx)
-        publish(ctx)
+        load_delta(ctx)
         ctx.checkpoints.clear(checkpoints.last_alert("run_failed"))
         _reconcile(ctx, result, thorough=not loads)
         _save_result(ctx, result, loads)
@@ -127,7 +127,7 @@ def _ingest(
     ctx: FeedContext, result: StepResult, min_age: float, arrivals: Sequence[Arrival] | None
 ) -> None:
     """Makes raw, crawled and curated in one, so that a file is parsed once and staged masked."""
-    alert_if_snapshot_vanished(ctx)
+    alert_if_full_load_is_gone(ctx)
     unfetched = fetch(ctx).failure if arrivals is None else None
     known, start = len(ctx.state.deliveries), ctx.state.head
     if arrivals is None:
@@ -163,7 +163,7 @@ def _save_result(ctx: FeedContext, result: StepResult, loaded: bool) -> None:
     """Saves the time and checks of a table step, for Dagster's sensor to show."""
     checkpoint, checks = checkpoints.load_result(result.step), tuple(result.checks)
     if result.table and result.goes_on and (loaded or ctx.checkpoints[checkpoint].checks != checks):
-        saved = checkpoints.TableLoadResult(result.table.position.number, now(), checks)
+        saved = checkpoints.LastTableChecks(result.table.position.number, now(), checks)
         ctx.checkpoints[checkpoint] = saved
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 
@@ -48,6 +48,7 @@ class Reading:
     """The cause, and the setting that would settle it. Any blocks of this input are void."""
     advice: Mapping[str, object] = field(default_factory=dict)
     """The `source` settings that would read it, if that is sure."""
+    guess: Mapping[str, Any] = field(default_factory=dict)
     header_record: pl.DataFrame | None = None
     nulled: Mapping[str, int] = field(default_factory=dict)
     """By column of numbers or dates, how many values such as `N/A` were read as NULL."""
@@ -55,7 +56,7 @@ class Reading:
 
     @classmethod
     def refused(cls, error: Unreadable) -> "Reading":
-        return cls(unreadable=str(error), advice=error.advice)
+        return cls(unreadable=str(error), advice=error.advice, guess=error.guess)
 
 
 BlockWork = Callable[[pl.DataFrame], T]

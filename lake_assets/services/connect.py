@@ -17,7 +17,7 @@ from lake_assets.services.alerts.routing import Route, Router
 from lake_assets.services.aws.clients import Aws
 from lake_assets.services.catalog import Catalog
 from lake_assets.services.catalog.sqlite import SqliteCatalog
-from lake_assets.services.ledger_db import Ledger
+from lake_assets.services.ledger_db import LedgerDb
 from lake_assets.services.ledger_db.sqlite import SqliteLedger
 from lake_assets.services.metrics import Metrics, NoMetrics
 from lake_assets.services.storage import Store
@@ -89,7 +89,7 @@ class Services:
         return EventQueue(self.aws, url)
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> LedgerDb:
         if (table := self.project.settings.ledger.table) is not None:
             from lake_assets.services.ledger_db.dynamodb import DynamoLedger
 

@@ -43,6 +43,8 @@ def add(session: Session, feed: str, sample: Path, **options: Any) -> None:
         session.say(f"  likely key: {draft.key}")
     if draft.masks:
         session.say("  masks: " + ", ".join(f"{name} ({m})" for name, m in draft.masks.items()))
+    if draft.to_check:
+        session.say(f"  {draft.to_check}", "yellow")
     if draft.bad_rows:
         session.say(
             f"  bad rows: {draft.bad_rows:,}. They would hold this file, unless the feed says "

@@ -49,7 +49,7 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
     """Returns the exit code."""
     from lake_assets.engines.spark.session import stop_session
     from lake_assets.pipeline.backlog import in_run_order
-    from lake_assets.pipeline.discover.freshness import alert_if_late
+    from lake_assets.pipeline.discover.freshness import alert_if_overdue
     from lake_assets.pipeline.review.status import feed_status
     from lake_assets.pipeline.run import run_feed
 
@@ -77,7 +77,7 @@ def run_feeds(session: Session, contexts: Sequence["FeedContext"], report: Statu
             listed[ctx.name] = {*ids, None}
             only = None if session.json else ids
             report.feeds[ctx.name] = feed_status(ctx, ctx.state, waiting.get(ctx), only)
-            alert_if_late(ctx)
+            alert_if_overdue(ctx)
     report.print(session, listed)
     return report.error_code or int(report.holds_something)
 

@@ -25,11 +25,11 @@ def missed_deadline(ctx: FeedContext, now: datetime) -> datetime | None:
     return due if last <= (previous if arrivals else due) else None
 
 
-def is_late(ctx: FeedContext) -> bool:
+def is_overdue(ctx: FeedContext) -> bool:
     return bool(missed_deadline(ctx, datetime.now(UTC)))
 
 
-def alert_if_late(ctx: FeedContext, now: datetime | None = None) -> None:
+def alert_if_overdue(ctx: FeedContext, now: datetime | None = None) -> None:
     if due := missed_deadline(ctx, now or datetime.now(UTC)):
         when = f"{due:%Y-%m-%d %H:%M} UTC"
         message = (

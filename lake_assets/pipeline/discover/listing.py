@@ -27,7 +27,7 @@ _TEMPORARY = (
 )
 _JOB_OUTPUT = re.compile(r"part-\d{5}")
 # A parallel load puts its segment's or partition's name in front.
-_DMS_SNAPSHOT = re.compile(r"(?:.*[^a-z0-9])?LOAD[0-9A-F]{8}(?![0-9a-z])", re.IGNORECASE)
+_DMS_FULL_LOAD = re.compile(r"(?:.*[^a-z0-9])?LOAD[0-9A-F]{8}(?![0-9a-z])", re.IGNORECASE)
 
 
 class Arrival(NamedTuple):
@@ -84,7 +84,7 @@ def source_of(ctx: FeedContext, in_full_load_dir: bool) -> Store:
     return ctx.services.store(ctx.feed.full_load or "" if in_full_load_dir else ctx.feed.source)
 
 
-def roots(ctx: FeedContext) -> tuple[bool, ...]:
+def full_load_flags(ctx: FeedContext) -> tuple[bool, ...]:
     """Returns the values of `in_full_load_dir` that the feed has a folder for."""
     return (True, False) if ctx.feed.full_load else (False,)
 
@@ -92,7 +92,7 @@ def roots(ctx: FeedContext) -> tuple[bool, ...]:
 def list_source(ctx: FeedContext, known_too: bool = True) -> Listing:
     """Lists the feed's source. Without `known_too`, recorded files may be left out."""
     listing = Listing([], [])
-    for in_full_load_dir in roots(ctx):
+    for in_full_load_dir in full_load_flags(ctx):
         found = group_folders(
             ctx, in_full_load_dir, list(source_of(ctx, in_full_load_dir).list()), known_too
         )
@@ -248,14 +248,14 @@ def awaited_manifest(ctx: FeedContext, arrival: Arrival) -> str | None:
     return manifests.manifest_paths(ctx, arrival.file)[0]
 
 
-def relevant(ctx: FeedContext, arrivals: list[Arrival]) -> list[Arrival]:
+def new_or_archivable(ctx: FeedContext, arrivals: list[Arrival]) -> list[Arrival]:
     """Returns what is new or, with an archive, may be due to move there."""
     return arrivals if ctx.feed.archive else unseen(ctx, arrivals)
 
 
 def is_full_load(settings: FeedSettings, arrival: Arrival | Delivery) -> bool:
     dms = settings.source.format == "dms"
-    return arrival.in_full_load_dir or bool(dms and _DMS_SNAPSHOT.match(basename(arrival.file)))
+    return arrival.in_full_load_dir or bool(dms and _DMS_FULL_LOAD.match(basename(arrival.file)))
 
 
 def sort_key_of(settings: FeedSettings, arrival: Arrival | Delivery) -> str:

@@ -12,7 +12,7 @@ from lake_assets.pipeline.notify.alerts import alert_once
 from lake_assets.pipeline.parallel import in_parallel
 
 
-def alert_if_snapshot_vanished(ctx: FeedContext) -> None:
+def alert_if_full_load_is_gone(ctx: FeedContext) -> None:
     """Warns and alerts, once for the same files. It must come before new files are recorded."""
     if ctx.settings.source.format != "dms":
         return

@@ -10,9 +10,9 @@ from lake_assets.pipeline.discover.listing import (
     MARKER,
     Arrival,
     finished,
+    full_load_flags,
     group_folders,
-    relevant,
-    roots,
+    new_or_archivable,
     source_of,
     unseen,
 )
@@ -49,7 +49,7 @@ def poll(ctx: FeedContext, bookmark: Bookmark, min_age: float) -> list[Arrival]:
         if news or not (is_due or bookmark.partway):
             return named
     arrivals = []
-    for in_full_load_dir in roots(ctx):
+    for in_full_load_dir in full_load_flags(ctx):
         field = "full_load_after" if in_full_load_dir else "source_after"
         found, resume = _next_page(ctx, in_full_load_dir, getattr(bookmark, field))
         arrivals += found
@@ -64,7 +64,7 @@ def peek(ctx: FeedContext) -> list[Arrival]:
     """Returns the first page of another sensor's source, leaving its queue and bookmark alone."""
     return [
         arrival
-        for in_full_load_dir in roots(ctx)
+        for in_full_load_dir in full_load_flags(ctx)
         for arrival in _next_page(ctx, in_full_load_dir, "")[0]
     ]
 
@@ -97,7 +97,7 @@ def _next_page(ctx: FeedContext, in_full_load_dir: bool, after: str) -> tuple[li
         resume = files[-1].name
     files += chain.from_iterable(markers.values())
     found = group_folders(ctx, in_full_load_dir, files, known_too=False)
-    return relevant(ctx, found.arrivals), resume
+    return new_or_archivable(ctx, found.arrivals), resume
 
 
 def _markers_above(store: Store, name: str) -> list[StoredFile]:

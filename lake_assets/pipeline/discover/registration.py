@@ -41,7 +41,7 @@ class Hashed(NamedTuple):
     manifest_sha256: str = ""
 
 
-def register(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> None:
+def record_arrivals(ctx: FeedContext, arrivals: Sequence[Arrival], min_age: float = 0) -> None:
     """Records each new, finished file as a pending delivery."""
     new = finished(ctx, unseen(ctx, arrivals), min_age)
     for start in range(0, len(new), FILES_PER_ENTRY):
@@ -61,7 +61,7 @@ def _commit(ctx: FeedContext, hashed: Sequence[Hashed], hashed_at: int) -> None:
             for h in hashed
             if is_there(source_of(ctx, h.arrival.in_full_load_dir), h.arrival.stored_files)
         ]
-    if (entry := registration(ctx, hashed)).deliveries:
+    if (entry := arrivals_entry(ctx, hashed)).deliveries:
         commit_unloading(ctx, entry)
 
 
@@ -110,7 +110,7 @@ def _hash_all(originals: Sequence[Original]) -> list[str | None]:
     return in_parallel(originals[0][0], hash_one, originals)
 
 
-def registration(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
+def arrivals_entry(ctx: FeedContext, hashed: Sequence[Hashed]) -> Entry:
     """Returns the entry of the new deliveries, and of the old ones that they touch or replace."""
     state, settings = ctx.state, ctx.settings
     versions = versions_of(settings, state, [each.arrival for each in hashed])

@@ -19,7 +19,7 @@ from lake_assets.pipeline.validate.breaking_changes import PARTIAL_ROWS, refuse_
 from lake_assets.schema.names import DELIVERY
 
 
-def publish(ctx: FeedContext) -> None:
+def load_delta(ctx: FeedContext) -> None:
     """Brings the feed's Delta tables up to the last entry that changed rows."""
     refuse_breaking_changes(ctx)
     if ctx.state.changed_at and not ctx.state.rebuilding:

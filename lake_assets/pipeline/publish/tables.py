@@ -29,7 +29,7 @@ def in_table(ctx: FeedContext) -> Sequence[Delivery]:
     """Returns the loaded deliveries whose rows make the table, in source order if that matters."""
     mode, loaded = ctx.settings.mode, ctx.state.having("loaded")
     if mode.ordered:
-        loaded.sort(key=lambda delivery: delivery.rank)
+        loaded.sort(key=lambda delivery: delivery.source_order)
     return mode.in_table(loaded) if mode.in_table else loaded
 
 
@@ -50,7 +50,7 @@ def warehouse_is_behind(ctx: FeedContext) -> bool:
     return ctx.checkpoints[checkpoints.WAREHOUSE_LOADED] != warehouse_target(ctx)
 
 
-def last_load(ctx: FeedContext, step: str) -> checkpoints.TableLoadResult | None:
+def last_load(ctx: FeedContext, step: str) -> checkpoints.LastTableChecks | None:
     """Returns how the `delta` or `warehouse` step ended, or None while its table is behind."""
     loaded = checkpoints.DELTA_LOADED if step == "delta" else checkpoints.WAREHOUSE_LOADED
     target = delta_target(ctx) if step == "delta" else warehouse_target(ctx)
@@ -60,21 +60,21 @@ def last_load(ctx: FeedContext, step: str) -> checkpoints.TableLoadResult | None
     if saved.entry == target.entry:
         return saved
     # The run died before it saved a result, or was of a release that saved none.
-    return checkpoints.TableLoadResult(target.entry, ctx.log.entry(target.entry).time)
+    return checkpoints.LastTableChecks(target.entry, ctx.log.entry(target.entry).time)
 
 
-def delta_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+def delta_target(ctx: FeedContext) -> checkpoints.LoadedUpTo:
     """Returns what the Delta checkpoint is once the tables have caught up."""
-    return checkpoints.TablesLoaded(
+    return checkpoints.LoadedUpTo(
         ctx.state.changed_at, digest(ctx.feed.tables, ctx.settings.partition_by)
     )
 
 
-def warehouse_target(ctx: FeedContext) -> checkpoints.TablesLoaded:
+def warehouse_target(ctx: FeedContext) -> checkpoints.LoadedUpTo:
     """Returns what the warehouse checkpoint is once its tables have caught up."""
     warehouse = ctx.services.warehouse
     tables = [ctx.feed.warehouse_table(table) for table in ctx.feed.tables]
-    return checkpoints.TablesLoaded(
+    return checkpoints.LoadedUpTo(
         ctx.state.changed_at, digest(warehouse and warehouse.address(), tables)
     )
 

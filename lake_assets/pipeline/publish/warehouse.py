@@ -19,7 +19,7 @@ from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import owner_of, reached, reached_by_delta
 from lake_assets.pipeline.publish.tables import table_columns, warehouse_target
 from lake_assets.pipeline.validate.breaking_changes import refuse_breaking_changes
-from lake_assets.services.warehouse import TableLoad, Warehouse
+from lake_assets.services.warehouse import Warehouse, WarehouseChange
 
 
 def load_warehouse(ctx: FeedContext) -> None:
@@ -72,7 +72,7 @@ def _load_table(
     else:
         leaving, files = retired_since(ctx, after, writer), new
     paths = in_parallel(ctx.store, partial(_on_this_machine, ctx, folder), [*files, *leaving.files])
-    load = TableLoad(
+    load = WarehouseChange(
         table=name,
         columns=writer.columns,
         owner=owner_of(ctx),

@@ -72,7 +72,7 @@ def find(ctx: FeedContext, file: str | None, *states: DeliveryState) -> list[Del
     """Returns all deliveries in those states, or the latest that a name, path or `#id` means."""
     candidates = ctx.state.having(*states) if states else list(ctx.state.deliveries.values())
     if file is None:
-        return sorted(candidates, key=lambda delivery: delivery.rank)
+        return sorted(candidates, key=lambda delivery: delivery.source_order)
     path = ctx.services.project.locate(file).removeprefix(f"{ctx.feed.source}/")
     everything = ctx.state.deliveries.values()
     named = [d for d in everything if file.rstrip("/") in (d.file, f"#{d.id}") or path == d.file]
@@ -177,7 +177,7 @@ def _restore_displaced(ctx: FeedContext, entry: Entry, delivery: Delivery) -> li
     ]
     for old, original in zip(displaced, map(partial(find_original, ctx), displaced), strict=True):
         if original:
-            entry.deliveries.append(restored(ctx, old, "restore"))
+            entry.deliveries.append(queued_for_replay(ctx, old, "restore"))
             lines.append(f"{old.file}, which it had replaced, will load again.")
         else:
             lines.append(f"The version of {old.file} that it replaced is gone, and cannot return.")
@@ -185,7 +185,7 @@ def _restore_displaced(ctx: FeedContext, entry: Entry, delivery: Delivery) -> li
     return lines + [advice.orphaned(ctx.feed, copy, delivery) for copy in copies]
 
 
-def restored(
+def queued_for_replay(
     ctx: FeedContext, delivery: Delivery, occasion: Literal["rebuild", "restore"]
 ) -> Delivery:
     """Returns a delivery set to load again. Rules that it passed then are not asked again."""

@@ -12,10 +12,10 @@ from lake_assets.pipeline.discover.listing import identity_of, is_full_load, sor
 from lake_assets.pipeline.discover.originals import find_original
 from lake_assets.pipeline.parallel import in_parallel
 from lake_assets.pipeline.publish.tables import in_table
-from lake_assets.pipeline.review.decisions import Proposal, restored
+from lake_assets.pipeline.review.decisions import Proposal, queued_for_replay
 from lake_assets.pipeline.validate.breaking_changes import (
-    are_of_reading,
-    edits,
+    breaking_edits,
+    only_read_settings,
     refuse_breaking_changes,
     tracked_settings_today,
     unrecorded_settings,
@@ -31,8 +31,8 @@ def propose_table_rebuild(ctx: FeedContext) -> Proposal:
 
 def propose_keeping_rows(ctx: FeedContext) -> Proposal:
     """Proposes to accept an edit to how keys are parsed, for later files alone."""
-    changed = edits(ctx)
-    if not are_of_reading(changed):
+    changed = breaking_edits(ctx)
+    if not only_read_settings(changed):
         refuse_breaking_changes(ctx)
     lines = ["The loaded rows will stay as they are. Only later files will be read differently:"]
     lines += [f"  {edit}" for edit in changed.values()]
@@ -42,7 +42,7 @@ def propose_keeping_rows(ctx: FeedContext) -> Proposal:
 def propose_rebuild(ctx: FeedContext) -> Proposal:
     """Proposes to read every loaded delivery again, under today's feed file."""
     state = ctx.state
-    loaded = sorted(state.having("loaded"), key=lambda delivery: delivery.rank)
+    loaded = sorted(state.having("loaded"), key=lambda delivery: delivery.source_order)
     originals = in_parallel(source_of(ctx, False), partial(find_original, ctx), loaded)
     gone = {d.id: d for d, original in zip(loaded, originals, strict=True) if not original}
     # Under the same mode, deliveries that no longer show in the table are not needed.
@@ -54,10 +54,10 @@ def propose_rebuild(ctx: FeedContext) -> Proposal:
             f"{names}. Put them back, or give up their rows: {ctx.feed.command('unload', 'FILE')}"
         )
     deliveries = [
-        d.replace(state="superseded") if d.id in gone else restored(ctx, d, "rebuild")
+        d.replace(state="superseded") if d.id in gone else queued_for_replay(ctx, d, "rebuild")
         for d in loaded
     ]
-    changed = edits(ctx)
+    changed = breaking_edits(ctx)
     if changed.keys() & {"source.order", "source.format"}:
         deliveries = _placed_again(ctx, deliveries + state.having("held", "pending"))
     if purge := any(key == MASK_KEY or key.startswith("mask.") for key in changed):

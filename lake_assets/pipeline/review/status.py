@@ -37,7 +37,7 @@ def feed_status(
     described = {id: delivery_status(ctx.feed, state, state.deliveries[id]) for id in ids}
     if held := blocker(ctx.settings, state):
         for delivery in state.having("pending"):
-            if delivery.rank > held.rank and delivery.id in described:
+            if delivery.source_order > held.source_order and delivery.id in described:
                 described[delivery.id]["waits_for"] = held.file
     unrecorded = []
     if listing:

@@ -15,7 +15,11 @@ from lake_assets.pipeline.commit.placing import place_files
 from lake_assets.pipeline.commit.staging import finalize_batch
 from lake_assets.pipeline.context import FeedContext
 from lake_assets.pipeline.discover.listing import Arrival, finished, list_source, unseen
-from lake_assets.pipeline.discover.registration import hash_arrivals, register, registration
+from lake_assets.pipeline.discover.registration import (
+    arrivals_entry,
+    hash_arrivals,
+    record_arrivals,
+)
 from lake_assets.pipeline.validate.batch import Batch
 from lake_assets.pipeline.validate.breaking_changes import record_settings, refuse_breaking_changes
 from lake_assets.pipeline.validate.crashes import Crashes
@@ -36,7 +40,7 @@ def validate_pending(
     crashes, start = Crashes(ctx), ctx.state.head
     ctx.retry_on_conflict(partial(record_settings, ctx))
     for _ in range(MOST_REREADS):
-        register(ctx, arrivals, min_age)
+        record_arrivals(ctx, arrivals, min_age)
         try:
             while ctx.retry_on_conflict(partial(_commit_next_batch, ctx, crashes)):
                 pass
@@ -122,7 +126,7 @@ def dry_run(ctx: FeedContext, state: State, arrivals: Sequence[Arrival] = ()) ->
     """Returns the state that a run would leave. Nothing is recorded, and nothing staged stays."""
     refuse_breaking_changes(ctx)
     state = state.copy()
-    state.apply(registration(ctx, hash_arrivals(ctx, finished(ctx, unseen(ctx, arrivals)))))
+    state.apply(arrivals_entry(ctx, hash_arrivals(ctx, finished(ctx, unseen(ctx, arrivals)))))
     with ctx.scratch():
         while deliveries := _capped(queue(ctx.settings, state)):
             batch = Batch(ctx, state, deliveries)

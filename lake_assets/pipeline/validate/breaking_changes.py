@@ -75,7 +75,7 @@ def _unmasked_fields(feed: Feed, state: State) -> dict[str, str]:
     return found
 
 
-def edits(ctx: FeedContext) -> dict[str, str]:
+def breaking_edits(ctx: FeedContext) -> dict[str, str]:
     """Returns, by setting, how it differs in a way that matters to the loaded rows."""
     if not (then := ctx.state.schema.settings_used):
         return {}
@@ -100,14 +100,14 @@ def edits(ctx: FeedContext) -> dict[str, str]:
     return changed
 
 
-def are_of_reading(changed: Iterable[str]) -> bool:
+def only_read_settings(changed: Iterable[str]) -> bool:
     """Whether these edits may only be following a sender who now writes values differently."""
     return all(key.startswith(_OF_READING) or _OF_ONE_COLUMN.match(key) for key in changed)
 
 
 def refuse_breaking_changes(ctx: FeedContext) -> None:
     """Raises `ConfigError` if the feed file no longer fits the loaded rows."""
-    if changed := edits(ctx):
+    if changed := breaking_edits(ctx):
         feed = ctx.feed
         keep = (
             " If the loaded rows are right, and it is the sender who has changed, run "
@@ -115,7 +115,9 @@ def refuse_breaking_changes(ctx: FeedContext) -> None:
         )
         raise ConfigError(
             f"{feed.label} changes what the loaded rows mean: {'; '.join(changed.values())}. "
-            f"Undo the edit, or run `{feed.command('rebuild')}`.{keep * are_of_reading(changed)}"
+            f"Undo the edit, or run `{feed.command('rebuild')}`."
+            + keep
+            * only_read_settings(changed)
         )
 
 

@@ -1,4 +1,4 @@
-"""Decides whether a delivery is a duplicate, a new version or late, or must wait its turn."""
+"""Decides whether a delivery is a duplicate, a new version or out of order, or must wait."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,9 +18,11 @@ def queue(settings: FeedSettings, state: State) -> list[Delivery]:
         waiting = [delivery for delivery in waiting if delivery.replay_reason]
     elif waiting and (held := blocker(settings, state)):
         waiting = [
-            delivery for delivery in waiting if delivery.replay_reason or delivery.rank < held.rank
+            delivery
+            for delivery in waiting
+            if delivery.replay_reason or delivery.source_order < held.source_order
         ]
-    return sorted(waiting, key=lambda delivery: delivery.rank)
+    return sorted(waiting, key=lambda delivery: delivery.source_order)
 
 
 def blocker(settings: FeedSettings, state: State) -> Delivery | None:
@@ -35,7 +37,7 @@ def blocker(settings: FeedSettings, state: State) -> Delivery | None:
         for d in state.having("held")
         if d.replay_reason or newest.get(identity_of(settings, d), 0) < d.id
     ]
-    return min(held, key=lambda delivery: delivery.rank, default=None)
+    return min(held, key=lambda delivery: delivery.source_order, default=None)
 
 
 class Sequencer:
@@ -56,10 +58,10 @@ class Sequencer:
         met = [d for d in loaded if d.sha256 in hashes] + versions_of(settings, state, batch)
         if settings.mode.ordered and loaded:
             with_rows = [d for d in loaded if d.rows] or loaded
-            by_rank = attrgetter("rank")
+            in_order = attrgetter("source_order")
             met += [
-                max(loaded, key=by_rank),
-                max(with_rows, key=by_rank),
+                max(loaded, key=in_order),
+                max(with_rows, key=in_order),
                 loaded[-1],
                 with_rows[-1],
             ]
@@ -76,10 +78,13 @@ class Sequencer:
         self._loaded[delivery.id] = delivery
         self._by_hash[delivery.sha256].append(delivery.id)
         self._by_identity[identity_of(self._settings, delivery)].append(delivery.id)
-        if not self.last or delivery.rank > self.last.rank:
+        if not self.last or delivery.source_order > self.last.source_order:
             self.last = delivery
         if delivery.rows or self._settings.mode.whole_table:
-            if not self._last_with_rows or delivery.rank > self._last_with_rows.rank:
+            if (
+                not self._last_with_rows
+                or delivery.source_order > self._last_with_rows.source_order
+            ):
                 self._last_with_rows = delivery
             if not self._newest or delivery.id > self._newest.id:
                 self._newest = delivery
@@ -105,7 +110,7 @@ class Sequencer:
         return [
             held
             for held in self._held.values()
-            if held.rank < delivery.rank
+            if held.source_order < delivery.source_order
             and (
                 swaps_table
                 or (not held.replay_reason and identity_of(self._settings, held) == identity)
@@ -154,16 +159,16 @@ class Sequencer:
                 "Approve it if it is a real return to that state",
                 "resend",
             )
-        late = last is not None and delivery.rank < last.rank
+        out_of_order = last is not None and delivery.source_order < last.source_order
         has_place = versions or delivery.extends or delivery.is_full_load or settings.order_by
-        if last and late and not has_place:
+        if last and out_of_order and not has_place:
             yield Reason(
                 "order",
                 f"it sorts before {last.file}, which has loaded. Approving loads it in that "
                 "earlier place, so the later file still wins. If names do not give the order, "
                 "set `source.order: time`",
             )
-        if settings.mode.whole_table and last and last.loaded and not (rows or late):
+        if settings.mode.whole_table and last and last.loaded and not (rows or out_of_order):
             yield Reason("empty", "it has no rows, and would empty the table")
 
     def _twin(self, delivery: Delivery) -> Delivery | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lake_assets.config.project import AlertSettings
 from lake_assets.errors import LakeError, ServiceError
 from lake_assets.services.alerts import Alert, Alerts
-from lake_assets.services.ledger_db import Ledger
+from lake_assets.services.ledger_db import LedgerDb
 
 _PARTLY_SENT = "#alerts"  # no feed can have this name
 
@@ -40,7 +40,7 @@ class Router:
     """
 
     routes: Sequence[Route]
-    ledger: Ledger
+    ledger: LedgerDb
 
     def send(self, alert: Alert) -> None:
         routes = [r for r in self.routes if any(wants(each, alert) for each in r.filters)]

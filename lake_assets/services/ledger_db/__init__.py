@@ -14,7 +14,7 @@ class Position(NamedTuple):
     """0 for a table that was last written in format 1."""
 
 
-class Ledger(Protocol):
+class LedgerDb(Protocol):
     """A database of logs. Bodies are of any size, and every read is strongly consistent.
 
     The first write stamps it with `FORMAT_VERSION`. A later format is refused, not misread.

@@ -9,7 +9,7 @@ from lake_assets.services.ledger_db import Position
 
 
 @dataclass(frozen=True)
-class TableLoad:
+class WarehouseChange:
     """One change to a warehouse table, which readers see whole or not at all."""
 
     table: str
@@ -56,7 +56,7 @@ class Warehouse(Protocol):
     def position(self, table: str, owner: str) -> Position:
         """Returns the last ledger entry applied to the table; entry 0 if there is no table."""
 
-    def load(self, load: TableLoad) -> bool:
+    def load(self, load: WarehouseChange) -> bool:
         """Applies a load. Returns False, with no change, if the table is not at `load.after`."""
 
     def count(self, table: str, key: Sequence[str] = ()) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, sql_type
 from lake_assets.services.ledger_db import Position
-from lake_assets.services.warehouse import TableLoad
+from lake_assets.services.warehouse import WarehouseChange
 from lake_assets.services.warehouse.session import Rows, WarehouseSession, not_a_query, verify_rows
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class DuckDbWarehouse:
         with self._open(write=self._purge_due.exists()) as tables:
             return tables.position(table, owner)
 
-    def load(self, load: TableLoad) -> bool:
+    def load(self, load: WarehouseChange) -> bool:
         with self._open(write=True) as tables:
             state = tables.state(load.table, load.owner)
             if (state.position if state else 0) != load.after:
@@ -202,19 +202,19 @@ class _DuckDbSession(WarehouseSession):
         self.run("CREATE SCHEMA IF NOT EXISTS _lake")
         super().create_positions()
 
-    def create(self, load: TableLoad, mark: str) -> None:
+    def create(self, load: WarehouseChange, mark: str) -> None:
         table = self.name(load.table)
         self.run(f"CREATE OR REPLACE TABLE {table} ({self.definitions(load.columns)})")
         self.run(f"COMMENT ON TABLE {table} IS {self.comment_with(mark)}")
 
-    def add_columns(self, load: TableLoad) -> None:
+    def add_columns(self, load: WarehouseChange) -> None:
         table = self.name(load.table)
         present = self.column_types(load.table)
         added = {n: kind for n, kind in load.columns.items() if self.name(n) not in present}
         for definition in column_definitions(added, self.dialect):
             self.run(f"ALTER TABLE {table} ADD COLUMN {definition}")
 
-    def delete_changed(self, load: TableLoad) -> None:
+    def delete_changed(self, load: WarehouseChange) -> None:
         if not load.delete_keys:
             return
         keys = self.as_loaded(load.delete_keys, {name: load.columns[name] for name in load.key})
@@ -227,7 +227,7 @@ class _DuckDbSession(WarehouseSession):
             bounds.append(f"{self.name(load.table)}.{name} BETWEEN {low} AND {high}")
         self.delete_keys(load, "_keys", bounds)
 
-    def insert(self, load: TableLoad) -> None:
+    def insert(self, load: WarehouseChange) -> None:
         inserted = 0
         if load.files:
             names = ", ".join(map(self.name, load.columns))

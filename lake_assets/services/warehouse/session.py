@@ -15,7 +15,7 @@ from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, literal, quote
 from lake_assets.schema.types import SCALARS
 from lake_assets.services.ledger_db import Position
-from lake_assets.services.warehouse import TableLoad
+from lake_assets.services.warehouse import WarehouseChange
 
 Rows = list[tuple[Any, ...]]
 
@@ -108,7 +108,7 @@ class WarehouseSession(ABC):
         state = self.state(table, owner)
         return Position(state.position, state.identity or 0) if state else Position()
 
-    def register(self, load: TableLoad, position: int) -> str:
+    def register(self, load: WarehouseChange, position: int) -> str:
         """A new mark at `position`, which takes effect once a table carries it."""
         mark = secrets.token_hex(8)
         self.create_positions()
@@ -120,14 +120,14 @@ class WarehouseSession(ABC):
     def comment_with(self, mark: str) -> str:
         return self.text(f"Kept by Lake Assets, which knows the table by this mark: [lake {mark}]")
 
-    def advance(self, load: TableLoad, mark: str) -> bool:
+    def advance(self, load: WarehouseChange, mark: str) -> bool:
         """Stores the load's position. Returns False if another writer has moved the table on."""
         return self._update(load, mark, f"applied = {load.position}, {_IDENTITY} = {load.identity}")
 
-    def mark_as_piped(self, load: TableLoad, mark: str) -> bool:
+    def mark_as_piped(self, load: WarehouseChange, mark: str) -> bool:
         return self._update(load, mark, f"piped = {load.position}")
 
-    def _update(self, load: TableLoad, mark: str, assignments: str) -> bool:
+    def _update(self, load: WarehouseChange, mark: str, assignments: str) -> bool:
         [(updated, *_)] = self.run(
             f"UPDATE {self.positions} SET {assignments} "
             f"WHERE {self._row(load.table, mark)} AND applied = {load.after}"
@@ -168,7 +168,7 @@ class WarehouseSession(ABC):
         """
         return self.name(column) + ("" if kind in SCALARS else "::VARCHAR")
 
-    def delete_keys(self, load: TableLoad, keys: str, bounds: Sequence[str] = ()) -> None:
+    def delete_keys(self, load: WarehouseChange, keys: str, bounds: Sequence[str] = ()) -> None:
         """Deletes the rows whose key is in the table `keys`. `bounds` only narrow the search."""
         table = self.name(load.table)
         same = [f"{table}.{name} = {keys}.{name}" for name in map(self.name, load.key)]
@@ -183,7 +183,7 @@ def mark_in(comment: str | None) -> str | None:
     return found[1] if found else None
 
 
-def verify_rows(load: TableLoad, loaded: int) -> None:
+def verify_rows(load: WarehouseChange, loaded: int) -> None:
     if loaded != load.rows:
         raise ServiceError(
             f"The warehouse took {loaded:,} rows for {load.table} where {load.rows:,} were "

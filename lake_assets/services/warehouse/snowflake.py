@@ -10,7 +10,7 @@ from lake_assets.config.project import WarehouseSettings
 from lake_assets.errors import ConfigError
 from lake_assets.schema.ddl import sql_type
 from lake_assets.services.ledger_db import Position
-from lake_assets.services.warehouse import TableLoad, snowpipe
+from lake_assets.services.warehouse import WarehouseChange, snowpipe
 from lake_assets.services.warehouse.session import (
     Rows,
     TableState,
@@ -55,7 +55,7 @@ class SnowflakeWarehouse:
         with self._session() as session:
             return session.position(table, owner)
 
-    def load(self, load: TableLoad) -> bool:
+    def load(self, load: WarehouseChange) -> bool:
         with self._session() as session:
             state = session.state(load.table, load.owner)
             if state is None and not load.after:
@@ -120,7 +120,7 @@ class SnowflakeWarehouse:
         return open_session(self._settings, self._connect)
 
 
-def _create(session: SnowflakeSession, load: TableLoad) -> TableState | None:
+def _create(session: SnowflakeSession, load: WarehouseChange) -> TableState | None:
     """Of two writers that race to make the table, both go on with the winner's."""
     comment = session.comment_with(session.register(load, 0))
     session.run(
@@ -130,7 +130,7 @@ def _create(session: SnowflakeSession, load: TableLoad) -> TableState | None:
     return session.state(load.table, load.owner)
 
 
-def _copy(session: SnowflakeSession, load: TableLoad, state: TableState, clear: bool) -> bool:
+def _copy(session: SnowflakeSession, load: WarehouseChange, state: TableState, clear: bool) -> bool:
     """Changes the rows and the position in one transaction."""
     stage, keys = session.upload(load.files), None
     if load.delete_keys and not clear:
@@ -152,7 +152,7 @@ def _copy(session: SnowflakeSession, load: TableLoad, state: TableState, clear: 
     return True
 
 
-def _swap(session: SnowflakeSession, load: TableLoad, state: TableState) -> bool:
+def _swap(session: SnowflakeSession, load: WarehouseChange, state: TableState) -> bool:
     """Snowflake cannot retype a column, nor undo DDL. So one statement replaces the table, and
     its new mark brings the new position with it."""
     table = session.name(load.table)

@@ -8,7 +8,7 @@ import re
 import time
 
 from lake_assets.errors import ConfigError, ServiceError
-from lake_assets.services.warehouse import TableLoad
+from lake_assets.services.warehouse import WarehouseChange
 from lake_assets.services.warehouse.session import TableState
 from lake_assets.services.warehouse.snowflake_session import (
     PARQUET_BY_NAME,
@@ -24,7 +24,7 @@ _FEED_FOLDER = re.compile(r"s3://.+/curated/[^/]+/")
 
 
 def append(
-    session: SnowflakeSession, load: TableLoad, state: TableState, integration: str | None
+    session: SnowflakeSession, load: WarehouseChange, state: TableState, integration: str | None
 ) -> bool:
     """Pipes a load's files and waits. Safe to repeat: the table's history shows those done."""
     folder = _FEED_FOLDER.match(load.piped[0])
@@ -57,7 +57,7 @@ def append(
     return session.advance(load, state.mark)
 
 
-def refuse_while_unconfirmed(load: TableLoad, state: TableState) -> None:
+def refuse_while_unconfirmed(load: WarehouseChange, state: TableState) -> None:
     """Raises while a pipe may be loading, since COPY could then load the same rows again."""
     if state.piped > state.position:
         raise ServiceError(
@@ -79,7 +79,9 @@ def _names(state: TableState) -> tuple[str, str]:
     return f"_LAKE_STAGE_{state.mark.upper()}", f"_LAKE_PIPE_{state.mark.upper()}"
 
 
-def _confirmed_rows(session: SnowflakeSession, load: TableLoad, pipe: str, files: list[str]) -> int:
+def _confirmed_rows(
+    session: SnowflakeSession, load: WarehouseChange, pipe: str, files: list[str]
+) -> int:
     deadline = time.monotonic() + WAIT_SECONDS
     while True:
         history = _history(session, load, pipe)
@@ -102,7 +104,9 @@ def _confirmed_rows(session: SnowflakeSession, load: TableLoad, pipe: str, files
         time.sleep(POLL_SECONDS)
 
 
-def _history(session: SnowflakeSession, load: TableLoad, pipe: str) -> dict[str, tuple[str, int]]:
+def _history(
+    session: SnowflakeSession, load: WarehouseChange, pipe: str
+) -> dict[str, tuple[str, int]]:
     """Status and rows by file. That a file was loaded outranks any later skip of it."""
     rows = session.run(
         "SELECT file_name, LOWER(status), row_count FROM TABLE(information_schema.copy_history("
@@ -114,5 +118,5 @@ def _history(session: SnowflakeSession, load: TableLoad, pipe: str) -> dict[str,
     return {file: (status, int(count or 0)) for file, status, count in rows}
 
 
-def _start_again(load: TableLoad) -> str:
+def _start_again(load: WarehouseChange) -> str:
     return f"To start again, drop {load.table} in Snowflake: the next run loads it whole, by COPY"

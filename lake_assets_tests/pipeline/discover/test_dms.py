@@ -60,7 +60,7 @@ def test_headerless_files_from_before_a_column_was_added_still_read(box):
 
 def test_a_parallel_load_that_format_1_took_for_changes_stops_the_feed(box, monkeypatch):
     with monkeypatch.context() as as_in_format_1:
-        as_in_format_1.setattr(listing, "_DMS_SNAPSHOT", re.compile("LOAD"))
+        as_in_format_1.setattr(listing, "_DMS_FULL_LOAD", re.compile("LOAD"))
         as_in_format_1.setattr(breaking_changes, "key_settings", lambda settings: {})
         box.feed("f", FEED)
         box.drop("f/SEGMENT1_LOAD00000001.csv", "I,1,old\n")

@@ -7,7 +7,7 @@ import yaml
 
 from lake_assets.config.loading import Project
 from lake_assets.schema.dtypes import polars_schema
-from lake_assets.services.warehouse import TableLoad
+from lake_assets.services.warehouse import WarehouseChange
 
 
 @pytest.fixture
@@ -50,6 +50,6 @@ def step(tmp_path):
         }
         # Short rows make a file that lacks the last columns.
         paths = [write(rows, dict(list(columns.items())[: len(rows[0])])) for rows in files]
-        return TableLoad(columns=columns, after=after, files=paths, **defaults | settings)
+        return WarehouseChange(columns=columns, after=after, files=paths, **defaults | settings)
 
     return make

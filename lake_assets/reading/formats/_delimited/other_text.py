@@ -12,6 +12,7 @@ from lake_assets.reading.text import cells
 _LINES = 30
 _TITLE_LINES = 4
 _WORDS_IN_A_NAME = 10
+_TIMESTAMP = re.compile(r"[0-9]{1,4}[-/.]\w{1,3}[-/.][0-9]{1,4} [0-9]{1,2}:[0-9:.]+\S*( \w{1,4})?")
 _QUOTED = re.compile(r'"[^"]*"')
 # Leaves out the symbols that names and numbers are written with.
 _SYMBOLS = re.compile(r"""(?:[^\w \r\n"'()\[\]./%$€£°&+?=\-\u0300-\u1dff]|þ(?!\w))+""")
@@ -129,6 +130,9 @@ def _refuse_spaces(rows: Sequence[cells.Row], has_header: bool) -> None:
         are_several = len(header) > 2 or are_all_names
         # Free text in the last field makes some rows longer.
         if not (are_several and values and all(len(row) >= len(header) for row in body)):
+            return
+    elif all(_TIMESTAMP.fullmatch(" ".join(row)) for row in body):
+        if not are_all_names:  # `seen at` names one column, and `date time` may name two
             return
     elif len(values) == len(header) or (values and are_all_names) or not has_header:
         raise Unreadable("its fields are separated by spaces", {"delimiter": WHITESPACE})

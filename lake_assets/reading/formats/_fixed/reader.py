@@ -140,11 +140,13 @@ def _undeclared(file: OpenFile, head: bytes) -> Unreadable:
         "Give each column's characters as the sender's layout has them. "
         f"A guess from its first lines is {', '.join(settings)}"
     )
+    otherwise = "If it is one column, set source.format to csv"
+    cause = f"it looks like fixed-width text. {advice}. {otherwise}"
     if file.settings.format:
-        return Unreadable(f"source.format is fixed, but no column has an `at`. {advice}")
-    return Unreadable(
-        f"it looks like fixed-width text. {advice}. If it is one column, set source.format to csv"
-    )
+        cause = f"source.format is fixed, but no column has an `at`. {advice}"
+    named = guess_layout(head)
+    spans = {name: {"at": at} for name, at in named.columns.items()}
+    return Unreadable(cause, guess={"source": named.source, "columns": spans})
 
 
 def _top(file: OpenFile, head: bytes) -> _Top:

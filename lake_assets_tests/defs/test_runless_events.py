@@ -7,13 +7,13 @@ from datetime import datetime
 import dagster as dg
 import pytest
 
-from lake_assets.defs import reporting, sensors
+from lake_assets.defs import runless_events, sensors
 from lake_assets.ledger import checkpoints
 from lake_assets_tests.backups import back_up
 from lake_assets_tests.defs.conftest import Deployment
 from lake_assets_tests.sandbox import step
 
-STAGES = ["raw", "crawled", "curated", "delta", "warehouse"]
+ASSETS_BY_STEP = ["raw", "crawled", "curated", "delta", "warehouse"]
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def test_each_deployment_shows_a_run_of_the_command_line_once_with_its_times(box
     end = time.time()
     with dg.DagsterInstance.ephemeral() as instance:
         for deployment in (dagster, Deployment(box, instance)):
-            assert tick(deployment) == STAGES
+            assert tick(deployment) == ASSETS_BY_STEP
             assert checks(deployment)["row_count"] and checks(deployment)["ColumnValues_n"]
             assert tick(deployment) == [] == deployment.instance.get_runs()
     loaded_at = datetime.fromisoformat(box.context("f").log.entry(1).time).timestamp()
@@ -64,7 +64,7 @@ def test_what_a_run_showed_is_skipped_and_what_came_before_it_is_not(box, dagste
     load(box, 1)
     box.drop("f/2.csv", "n\n2\n2\n")
     dagster.run("load_f")
-    assert tick(dagster) == STAGES[:3]
+    assert tick(dagster) == ASSETS_BY_STEP[:3]
     load(box, 3)
     tick(dagster)
     dagster.cursors.clear()
@@ -86,7 +86,7 @@ def test_it_waits_for_another_job_that_is_between_its_work_and_its_events(box, d
     box.drop("f/1.csv", "n\n1\n")
     job = dg.Definitions.merge(own, dagster.definitions).resolve_job_def("everything")
     job.execute_in_process(instance=dagster.instance)
-    assert seen == [[]] and tick(dagster) == STAGES
+    assert seen == [[]] and tick(dagster) == ASSETS_BY_STEP
 
 
 def test_a_hold_and_the_decision_on_it(box, dagster):
@@ -108,7 +108,11 @@ def test_a_hold_and_the_decision_on_it(box, dagster):
 
 def test_a_table_is_shown_only_once_it_is_loaded(box, dagster):
     box.drop("f/1.csv", "n\n1\n")
-    for name, stages in (("ingest", STAGES[:3]), ("delta", ["delta"]), ("warehouse", STAGES[4:])):
+    for name, stages in (
+        ("ingest", ASSETS_BY_STEP[:3]),
+        ("delta", ["delta"]),
+        ("warehouse", ASSETS_BY_STEP[4:]),
+    ):
         step(box.context("f"), name)
         assert tick(dagster) == stages
 
@@ -125,32 +129,34 @@ def test_an_old_delivery_does_not_make_a_late_feed_fresh(box, dagster):
     box.feed("f", "expect: 1 hour")
     os.utime(box.drop("f/1.csv", "n\n1\n"), (time.time() - 7200,) * 2)
     box.catch_up("f")
-    assert tick(dagster) == STAGES[1:]
+    assert tick(dagster) == ASSETS_BY_STEP[1:]
     load(box, 2)
-    assert tick(dagster) == STAGES
+    assert tick(dagster) == ASSETS_BY_STEP
 
 
 def test_a_backlog_is_shown_a_page_a_tick_and_a_long_history_not_at_all(box, dagster, monkeypatch):
-    monkeypatch.setattr(reporting, "ENTRIES_PER_TICK", 2)
+    monkeypatch.setattr(runless_events, "ENTRIES_PER_TICK", 2)
     load(box, 1, 2, 3)
-    box.context("f").checkpoints.clear(*map(checkpoints.load_result, STAGES[3:]))  # as upgraded
-    assert tick(dagster) == STAGES
+    box.context("f").checkpoints.clear(
+        *map(checkpoints.load_result, ASSETS_BY_STEP[3:])
+    )  # as upgraded
+    assert tick(dagster) == ASSETS_BY_STEP
     assert history(dagster, "curated", "dagster/row_count") == [3]
     load(box, 4, 5, 6)
     while stages := tick(dagster):
         assert stages.count("crawled") <= 2
     assert history(dagster, "curated", "rows_loaded") == [1, 1, 1]
-    monkeypatch.setattr(reporting, "LONGEST_BACKLOG", 1)
+    monkeypatch.setattr(runless_events, "LONGEST_BACKLOG", 1)
     load(box, 7, 8)
-    assert tick(dagster) == STAGES and tick(dagster) == []
+    assert tick(dagster) == ASSETS_BY_STEP and tick(dagster) == []
 
 
 def test_wiped_assets_show_the_present_again(box, dagster, monkeypatch):
     load(box, 1, -2)
     tick(dagster)
-    dagster.instance.wipe_assets([dg.AssetKey([stage, "f"]) for stage in STAGES])
+    dagster.instance.wipe_assets([dg.AssetKey([stage, "f"]) for stage in ASSETS_BY_STEP])
     monkeypatch.setattr(sensors, "POSITIONS_SECONDS", 0)
-    assert tick(dagster) == STAGES and not checks(dagster)["nothing_held"]
+    assert tick(dagster) == ASSETS_BY_STEP and not checks(dagster)["nothing_held"]
     assert tick(dagster) == []
 
 

@@ -13,11 +13,11 @@ import dagster as dg
 
 from lake_assets.defs import metadata
 from lake_assets.defs.checks import gate_results
-from lake_assets.defs.keys import STAGES
+from lake_assets.defs.keys import ASSETS_BY_STEP
 from lake_assets.defs.results import Result, ingested, table_step_results, timestamp
 from lake_assets.ledger.entries import Entry
 from lake_assets.pipeline.context import FeedContext
-from lake_assets.pipeline.discover.freshness import is_late
+from lake_assets.pipeline.discover.freshness import is_overdue
 from lake_assets.pipeline.publish.delta_table import DeltaTable
 from lake_assets.pipeline.publish.positions import check_positions
 from lake_assets.pipeline.publish.reconcile import TableCheck
@@ -72,7 +72,7 @@ def unreported_events(
 def _ingest_results(
     instance: dg.DagsterInstance, ctx: FeedContext, reported: Reported
 ) -> Iterator[Result]:
-    latest = {stage: _latest(instance, ctx, stage) for stage in STAGES["ingest"]}
+    latest = {stage: _latest(instance, ctx, stage) for stage in ASSETS_BY_STEP["ingest"]}
     backlog = ctx.state.head - reported.entry
     if reported.entry:
         replays = 0 < backlog <= LONGEST_BACKLOG
@@ -100,7 +100,7 @@ def _entry_results(
         judged = []
     # The UI takes the event that it got last for the present, though a run has shown later work.
     overtaken = any(later > number for later in shown["crawled"])
-    if arrived and number not in shown["raw"] and not is_late(ctx):
+    if arrived and number not in shown["raw"] and not is_overdue(ctx):
         yield ingested(ctx, "raw", entries, metadata.raw(ctx, arrived))
     if (judged or entry.decision) and number not in shown["crawled"]:
         yield ingested(
@@ -121,7 +121,7 @@ def _entry_results(
 def _present_state(ctx: FeedContext, stages: Sequence[str]) -> Iterator[Result]:
     """Yields what a run with nothing to do would show."""
     entries = range(ctx.state.head, ctx.state.head + 1)
-    if "raw" in stages and ctx.state.deliveries and not is_late(ctx):
+    if "raw" in stages and ctx.state.deliveries and not is_overdue(ctx):
         yield ingested(ctx, "raw", entries, metadata.raw(ctx, []))
     if "crawled" in stages and ctx.state.deliveries:
         yield ingested(ctx, "crawled", entries, metadata.crawled(ctx, []))
