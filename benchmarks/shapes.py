@@ -2,6 +2,8 @@
 
 import gzip
 import hmac
+import itertools
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +21,20 @@ from lake_assets.stand_ins import local_aws
 ROWS = 1_000_000
 Frames = list[pl.DataFrame]
 ID = pl.col("order_id")
+WIDTHS = {
+    "order_id": 8,
+    "customer_id": 7,
+    "ordered_at": 19,
+    "status": 8,
+    "country": 2,
+    "sku": 9,
+    "quantity": 3,
+    "amount": 7,
+    "discount": 4,
+    "email": 24,
+    "ssn": 11,
+    "note": 20,
+}
 
 
 def plain(rows: int) -> Frames:
@@ -81,13 +97,32 @@ def write_gzip(frame: pl.DataFrame, path: Path) -> None:
     path.write_bytes(gzip.compress(data.write_csv(frame, None).encode(), compresslevel=6))
 
 
+def write_zip(frame: pl.DataFrame, path: Path) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("orders.csv", data.write_csv(frame, None))
+
+
+def write_fixed_width(frame: pl.DataFrame, path: Path) -> None:
+    text = frame.with_columns(pl.col("ordered_at").dt.to_string("%Y-%m-%d %H:%M:%S"))
+    fields = (pl.col(name).cast(pl.String).str.pad_end(width) for name, width in WIDTHS.items())
+    text.select(pl.concat_str(fields)).write_csv(path, include_header=False, quote_style="never")
+
+
+def fixed_width_columns() -> dict:
+    ends = itertools.accumulate(WIDTHS.values())
+    return {
+        name: {"at": f"{end - width + 1}-{end}"}
+        for (name, width), end in zip(WIDTHS.items(), ends, strict=True)
+    }
+
+
 def write_xlsx(frame: pl.DataFrame, path: Path) -> None:
     with path.open("wb") as file:
         frame.with_columns(pl.col("ordered_at").dt.replace_time_zone(None)).write_excel(file)
 
 
 @dataclass(frozen=True)
-class FeedSchema:
+class Shape:
     work: str
     deliveries: Callable[[int], Frames] = plain
     rows: int = ROWS
@@ -98,38 +133,41 @@ class FeedSchema:
 
 
 SHAPES = {
-    "plain": FeedSchema("Plain CSV"),
-    "wide": FeedSchema("500 columns", wide, ROWS * 12 // 500),
-    "long-text": FeedSchema("1 kB of quoted text a row, with line breaks", long_text, ROWS // 10),
-    "gzip": FeedSchema("gzip", suffix="csv.gz", write=write_gzip),
-    "jsonl": FeedSchema("JSON Lines", suffix="jsonl", write=pl.DataFrame.write_ndjson),
-    "parquet": FeedSchema("Parquet", suffix="parquet", write=pl.DataFrame.write_parquet),
-    "xlsx": FeedSchema("xlsx", rows=ROWS // 4, suffix="xlsx", write=write_xlsx),
-    "semicolons": FeedSchema(
+    "plain": Shape("Plain CSV"),
+    "wide": Shape("500 columns", wide, ROWS * 12 // 500),
+    "long-text": Shape("1 kB of quoted text a row, with line breaks", long_text, ROWS // 10),
+    "gzip": Shape("gzip", suffix="csv.gz", write=write_gzip),
+    "zip": Shape("zip", suffix="zip", write=write_zip),
+    "fixed-width": Shape(
+        "Fixed width",
+        suffix="txt",
+        write=write_fixed_width,
+        feed={"source": {"format": "fixed"}, "columns": fixed_width_columns()},
+    ),
+    "jsonl": Shape("JSON Lines", suffix="jsonl", write=pl.DataFrame.write_ndjson),
+    "parquet": Shape("Parquet", suffix="parquet", write=pl.DataFrame.write_parquet),
+    "xlsx": Shape("xlsx", rows=ROWS // 4, suffix="xlsx", write=write_xlsx),
+    "semicolons": Shape(
         "Semicolons and decimal commas",
         write=partial(data.write_csv, separator=";", decimal_comma=True),
         feed={"source": {"decimal": ","}},
     ),
-    "hash": FeedSchema(
-        "`hash` masks", feed={"mask": dict.fromkeys(data.MASKS, "hash")}, table=hashed
-    ),
-    "quarantine": FeedSchema(
+    "hash": Shape("`hash` masks", feed={"mask": dict.fromkeys(data.MASKS, "hash")}, table=hashed),
+    "quarantine": Shape(
         "1% quarantined",
         some_bad,
         feed={"on_failure": "quarantine"},
         table=lambda frames: all_rows(frames).filter(pl.col("amount") > 0),
     ),
-    "string-keys": FeedSchema("String keys, in no order", string_keys),
-    "composite-keys": FeedSchema(
-        "A key of three columns", feed={"key": ["country", "sku", "order_id"]}
-    ),
-    "scd2": FeedSchema(
+    "string-keys": Shape("String keys, in no order", string_keys),
+    "composite-keys": Shape("A key of three columns", feed={"key": ["country", "sku", "order_id"]}),
+    "scd2": Shape(
         "SCD type 2: a file, then changes to a quarter of it",
         then_changes,
         feed={"history": True},
         table=newest,
     ),
-    "cdc": FeedSchema(
+    "cdc": Shape(
         "`cdc`: inserts, then updates and deletes of a quarter",
         then_operations,
         feed={"load": "cdc"},
