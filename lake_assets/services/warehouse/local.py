@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,13 @@ from lake_assets.errors import ConfigError, ServiceError
 from lake_assets.schema.ddl import column_definitions, sql_type
 from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import WarehouseChange
-from lake_assets.services.warehouse.session import Rows, WarehouseSession, not_a_query, verify_rows
+from lake_assets.services.warehouse.session import (
+    Rows,
+    WarehouseSession,
+    mark_in,
+    not_a_query,
+    verify_rows,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -33,6 +39,8 @@ class DuckDbWarehouse:
         self._path = path.resolve()
         # It outlives a crash between a purging load and the rewrite of the file.
         self._purge_due = Path(f"{self._path}.purge-due")
+        self._positions: dict[tuple[str, str], Position] = {}
+        self._positions_read_from: list[tuple[int, ...]] = []
 
     def address(self) -> str | None:
         return f"duckdb:{self._path}" if self._path.exists() else None
@@ -48,7 +56,14 @@ class DuckDbWarehouse:
             raise ServiceError(f"{self._path} cannot be written. Check its permissions")
 
     def position(self, table: str, owner: str) -> Position:
+        # A run asks for each feed's tables, and opening the file costs more than an idle feed does.
+        unchanged = self._positions_read_from == self._file_versions()
+        if unchanged and (known := self._positions.get((table.lower(), owner))):
+            return known
         with self._open(write=self._purge_due.exists()) as tables:
+            if not unchanged:
+                self._positions = tables.all_positions()
+                self._positions_read_from = self._file_versions()
             return tables.position(table, owner)
 
     def load(self, load: WarehouseChange) -> bool:
@@ -113,11 +128,22 @@ class DuckDbWarehouse:
                     f"The query failed on a value ({type(bad).__name__}). TRY_CAST may help"
                 ) from None
 
+    def _file_versions(self) -> list[tuple[int, ...]]:
+        """Returns a value that every write changes, and so does a restore of the file."""
+        versions: list[tuple[int, ...]] = []
+        for path in (self._path, Path(f"{self._path}.wal"), self._purge_due):
+            with suppress(OSError):
+                found = path.stat()
+                versions.append((found.st_ino, found.st_size, found.st_ctime_ns))
+        return versions
+
     @contextmanager
     def _open(self, write: bool = False) -> Iterator["_DuckDbSession"]:
         """Closing rolls back whatever was not committed."""
         import duckdb
 
+        if write:
+            self._positions_read_from = []
         try:
             with _ONE_THREAD, self._connect(write) as connection:
                 tables = _DuckDbSession(connection)
@@ -192,6 +218,22 @@ class _DuckDbSession(WarehouseSession):
 
     def has_positions(self) -> bool:
         return bool(self.run("FROM duckdb_tables() WHERE schema_name = '_lake'"))
+
+    def all_positions(self) -> dict[tuple[str, str], Position]:
+        """Returns the position of each table that carries its mark, by its name and owner."""
+        if not self.has_positions():
+            return {}
+        comments = self.run(
+            "SELECT table_name, comment FROM duckdb_tables() WHERE schema_name = 'main'"
+        )
+        marked = {(table.lower(), mark_in(comment or "")) for table, comment in comments}
+        return {
+            (row["table_name"], row["owner"]): Position(
+                row["applied"], row.get("entry_identity") or 0
+            )
+            for row in self.position_rows()
+            if (row["table_name"], row["mark"]) in marked
+        }
 
     def column_types(self, table: str) -> dict[str, str]:
         return {

@@ -88,9 +88,8 @@ class WarehouseSession(ABC):
             return None
         mark, rows = mark_in(comment), []
         if mark and self.has_positions():
-            row = self._row(table, mark)
-            rows = self.run(f"SELECT * FROM {self.positions} WHERE {row}")
-        for found in (dict(zip(_POSITION_COLUMNS, row, strict=False)) for row in rows):
+            rows = self.position_rows(self._row(table, mark))
+        for found in rows:
             if mark and found["owner"] == owner:
                 identity = int(found[_IDENTITY] or 0) if _IDENTITY in found else None
                 return TableState(mark, int(found["applied"]), int(found["piped"]), identity)
@@ -103,6 +102,11 @@ class WarehouseSession(ABC):
             f"The warehouse already has a table {table}, which {whose}, so it is left alone. "
             "Drop or rename it, or choose another name with `warehouse: {table: ...}` in the feed"
         )
+
+    def position_rows(self, where: str = "true") -> list[dict[str, Any]]:
+        """Returns rows of the positions table. In format 1 they have no entry identity."""
+        rows = self.run(f"SELECT * FROM {self.positions} WHERE {where}")
+        return [dict(zip(_POSITION_COLUMNS, row, strict=False)) for row in rows]
 
     def position(self, table: str, owner: str) -> Position:
         state = self.state(table, owner)

@@ -33,8 +33,9 @@ def step(tmp_path):
 
     def write(rows, columns):
         path = folder / f"{next(numbers)}.parquet"
-        schema = polars_schema(columns)
-        pl.DataFrame(rows, schema=schema, orient="row").write_parquet(path)
+        # By column, since Polars builds NULL from a map that is given in a row.
+        values = {name: [row[i] for row in rows] for i, name in enumerate(columns)}
+        pl.DataFrame(values, schema=polars_schema(columns)).write_parquet(path)
         return path
 
     def make(after, *files, columns=None, delete=None, **settings):

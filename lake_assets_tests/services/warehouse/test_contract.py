@@ -143,6 +143,15 @@ def test_a_failure_quotes_no_value(warehouse, step):
     assert rows(warehouse) == [(1, "a")]
 
 
+def test_a_position_that_was_read_before_follows_an_outside_change(warehouse, step, by_hand):
+    warehouse.load(step(0, [(1, "a")]))
+    assert [warehouse.position("orders", OWNER).number for _ in range(2)] == [1, 1]
+    with pytest.raises(ConfigError, match="belongs to another feed"):
+        warehouse.position("orders", "another owner")
+    by_hand("drop table orders")
+    assert warehouse.position("orders", OWNER).number == 0
+
+
 def test_a_dropped_table_starts_again(warehouse, step, by_hand):
     for drop in (lambda: by_hand("drop table orders"), lambda: warehouse.drop("orders", OWNER)):
         assert warehouse.load(step(0, [(1, "a")]))
