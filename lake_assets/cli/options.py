@@ -47,8 +47,9 @@ def as_options(message: str, options: Collection[str]) -> str:
     def setting(found: re.Match[str]) -> str:
         key, value = found[1], found[2]
         value = value[1:-1] if re.fullmatch(r'"[^\\"[{]*"', value) else value
-        if (name := key.removeprefix("source.")) in options and name != "multiline":
-            return f"`--{name.replace('_', '-')} {shlex.quote(value)}`"
+        if (name := key.removeprefix("source.")) in options:
+            option = "--" + name.replace("_", "-")
+            return f"`{option}`" if value == "true" else f"`{option} {shlex.quote(value)}`"
         return f"`--set {shlex.quote(f'{key}={value}')}`"
 
     keys = rf"(?<!--set )(?<!--set ')source\.({'|'.join(options)})\b:?"

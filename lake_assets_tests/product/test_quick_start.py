@@ -59,6 +59,12 @@ def test_the_example_on_a_page_does_what_it_shows(page, tmp_path, monkeypatch):
 def test_the_settings_on_a_page_are_valid(box, page, monkeypatch):
     for variable in re.findall(r"\$\{(\w+)\}", "".join(blocks(page, "yaml"))):
         monkeypatch.setenv(variable, "https://127.0.0.1/set-by-the-reader")
+    for code in blocks(page, "python"):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            (box.root / named[1]).write_text(code)
+    for key in re.findall(r"keys/\w+\.asc", "".join(blocks(page, "yaml"))):
+        (box.root / key).parent.mkdir(exist_ok=True)
+        (box.root / key).touch()
     for text in blocks(page, "yaml"):
         if text.startswith(("# lake.", "watch:")):
             (box.root / "lake.yaml").write_text(text)

@@ -1,6 +1,7 @@
 """When a session starts and stops, and what is said when it cannot."""
 
 import importlib.util
+import sys
 
 import pytest
 
@@ -58,10 +59,13 @@ def test_a_programs_own_session_is_used_if_it_fits_and_is_left_running(spark_hom
             session_for(EngineSettings(type="spark", master="local[2]"))
 
 
-def test_a_bound_resource_outranks_the_projects_master_and_is_left_running(waiting, spark_home):
+def test_a_bound_resource_outranks_the_projects_master_and_is_left_running(
+    waiting, spark_home, monkeypatch
+):
     from dagster_pyspark import LazyPySparkResource
     from pyspark.sql import SparkSession
 
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
     waiting.configure(engine={"type": "spark", "master": "nonsense"})
     pyspark = LazyPySparkResource(spark_config=spark_config(EngineSettings(**HERE)))
     job = build_definitions(waiting.root, resources={"pyspark": pyspark}).resolve_job_def("load_a")

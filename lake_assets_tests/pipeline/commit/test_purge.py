@@ -3,7 +3,7 @@
 import dagster as dg
 
 from lake_assets import build_definitions
-from lake_assets.defs.home import dagster_home
+from lake_assets.defs.home import create_dagster_home
 from lake_assets.ledger import log
 
 LOGIN, LOW, HIGH, TYPO = "Plantedlogin", "7654321", "8765432", "Plantedtypo"
@@ -28,7 +28,9 @@ def load_in_clear(box, run):
 
 def run_in_dagster(box, feed):
     """On the instance that `lake dev` uses."""
-    with dg.DagsterInstance.from_config(str(dagster_home(box.services().project))) as instance:
+    with dg.DagsterInstance.from_config(
+        str(create_dagster_home(box.services().project))
+    ) as instance:
         job = build_definitions(box.root).resolve_job_def(f"load_{feed}")
         job.execute_in_process(instance=instance, raise_on_error=False)
 
