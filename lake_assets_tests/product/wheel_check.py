@@ -41,7 +41,8 @@ def test_the_installed_package_runs(tmp_path, monkeypatch):
     sell(5)
     lake("run", "sales")
     assert lake("report")["feeds"] == ["customers", "invoices", "policies", "sales"]
-    sell(6)
     with lake_dev(project, [program]) as (_, port):
-        assert wait_for(lambda: finished_runs(port, "load_sales")) == ["SUCCESS"]
+        by_the_demo = len(finished_runs(port, "load_sales"))
+        sell(6)
+        assert wait_for(lambda: finished_runs(port, "load_sales")[by_the_demo:]) == ["SUCCESS"]
     assert lake("query", "--warehouse", "select count(*) as n from sales") == [{"n": 6}]
