@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from lake_assets.errors import Unreadable
 from lake_assets.reading import limits
 from lake_assets.reading.containers._base import DAMAGED, Opened
 
 _HEAD_BYTES = 4096
+_PACKED_BYTES = 1 << 16
 
 
 class UnpackedStream(io.RawIOBase):
@@ -82,6 +83,42 @@ class UnpackedStream(io.RawIOBase):
         self._furthest = max(self._furthest, self._taken)
         self._has_ended |= not data
         return data
+
+
+class JoinedStreams:
+    """The content of bzip2 or xz streams that follow each other, as parallel packers write them.
+
+    BZ2File and LZMAFile stop in silence at a later stream that is damaged or comes after padding.
+    """
+
+    def __init__(self, stream: BinaryIO, new_decompressor: Callable[[], Any]) -> None:
+        self._stream, self._new_decompressor = stream, new_decompressor
+        self._decompressor = new_decompressor()
+
+    def read(self, size: int) -> bytes:
+        parts = []
+        while size > 0:
+            packed = b""
+            if self._decompressor.eof:
+                if not (packed := self._after_padding()):
+                    break
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input:
+                packed = self._stream.read(_PACKED_BYTES)
+                if not packed:
+                    raise EOFError
+            parts.append(self._decompressor.decompress(packed, size))
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def close(self) -> None:
+        """The packed stream is its owner's to close."""
+
+    def _after_padding(self) -> bytes:
+        packed: bytes = self._decompressor.unused_data.lstrip(b"\0")
+        while not packed and (more := self._stream.read(_PACKED_BYTES)):
+            packed = more.lstrip(b"\0")
+        return packed
 
 
 class IndexGuard(io.RawIOBase):

@@ -1,10 +1,14 @@
 """Zstandard compression."""
 
+import re
 import sys
 from typing import BinaryIO
 
 from lake_assets.reading.containers._base import Opened, Wrapper
 from lake_assets.reading.settings import ReadSettings
+
+# pzstd puts a skippable frame of four bytes before each real one.
+_START = re.compile(rb"(?:P\*M\x18\x04\0\0\0....)?\x28\xb5\x2f\xfd", re.DOTALL)
 
 
 def _open(stream: BinaryIO, settings: ReadSettings) -> Opened:
@@ -15,4 +19,4 @@ def _open(stream: BinaryIO, settings: ReadSettings) -> Opened:
     return zstd.ZstdFile(stream), (EOFError, zstd.ZstdError)
 
 
-CONTAINER = Wrapper((".zst",), lambda head: head.startswith(b"\x28\xb5\x2f\xfd"), _open)
+CONTAINER = Wrapper((".zst",), _START.match, _open)

@@ -11,6 +11,7 @@ import zipfile
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from lake_assets import check
@@ -167,3 +168,17 @@ def test_other_limits(limit, cause, monkeypatch):
     monkeypatch.setattr(limits, limit, 3)
     for pack in (zipped, tarred):
         assert cause in refusal(gzip.compress(pack(dict.fromkeys("dcba", CSV))), member="*")
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_no_stream_after_the_first_is_dropped(compress):
+    first, second = compress(CSV), compress(b"3,fig\n")
+    for padding in (b"", bytes(4), bytes(70_000)):
+        assert rows(first + padding + second + padding) == [*ROWS, (3, "fig")]
+    for rest in (b"?" + second[1:], second[:-1], second[:3], b"3,fig\n"):
+        assert "cut short or damaged" in refusal(first + rest)
+
+
+def test_zstd_may_start_with_a_skippable_frame():
+    frame = pa.compress(CSV, "zstd", asbytes=True)
+    assert rows(b"P*M\x18\x04\0\0\0" + len(frame).to_bytes(4, "little") + frame) == ROWS
