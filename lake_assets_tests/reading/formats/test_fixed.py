@@ -247,3 +247,24 @@ def test_zeros_pad_only_a_declared_number():
     result = fixed(text, declared={"name": "decimal(6,2)", "qty": "int"})
     assert result.rows[:2] == [("007", Decimal("-1.50"), 12), ("008", Decimal("0.25"), -1)]
     assert len(result.problems) == 1
+
+
+@pytest.mark.parametrize("match", ["^T", "^(?=T)"])
+def test_control_records_among_the_rows_are_not_rows(match):
+    batch = ["H20240131".ljust(15), *LINES, "T0003001250".ljust(15)]
+    controls = CONTROLS | {"trailer": CONTROLS["trailer"] | {"match": match}}
+    result = fixed("\n".join(batch * 2), **controls)
+    assert result.rows == [*ROWS, *[(None, None, None)] * 2, *ROWS]
+    assert result.problems[0].startswith("line 5: the line matches source.trailer")
+    loose = CONTROLS | {"header_record": CONTROLS["header_record"] | {"match": "."}}
+    assert fixed("\n".join(batch), **loose).rows == ROWS
+
+
+def test_padding_to_bytes_is_not_taken_for_a_trimmed_line(box):
+    columns = "{id: {at: 1-3}, name: {at: 4-6}, note: {at: 7-9, required: false}}"
+    box.feed("f", f"source: {{format: fixed}}\ncolumns: {columns}")
+    box.drop("f/bytes.txt", "101é xyz\n102abcxyz\n")
+    box.drop("f/trimmed.txt", "103é  xy\n104abc\n")
+    box.lake("run", code=1)
+    assert "padded it to that many bytes" in reasons(box)
+    assert box.rows("f", "name", "note") == [("abc", None), ("é", "xy")]

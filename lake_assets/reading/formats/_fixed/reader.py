@@ -194,19 +194,35 @@ def _record_layout(file: OpenFile, head: bytes, top: _Top) -> RecordLayout:
     optional = len([*takewhile(file.source.optional.__contains__, by_end)])
     shortest = spans[by_end[optional]][1] if optional < len(spans) else 1
     may_end = range(shortest, width + 1) if optional or not stated else range(0)
-    layout = RecordLayout(
-        tuple(spans.items()), stated or width, may_end, None, file.settings.comment
-    )
-    if stated:
-        return layout
     found = (line[1] for line in _LINE.finditer(head, top.size) if _is_record(line[1], file))
     sample = [line.decode(errors="replace") for line in islice(found, _SAMPLE_LINES)]
     if file.settings.trailer:
         del sample[-1:]
+    layout = RecordLayout(
+        tuple(spans.items()),
+        stated or width,
+        may_end,
+        None,
+        file.settings.comment,
+        _distinct_controls(file, sample),
+        is_even_in_bytes=len({len(line.encode()) for line in sample}) == 1,
+    )
+    if stated:
+        return layout
     usual = max([width, *(length for length, _ in Counter(map(len, sample)).most_common(1))])
     if 2 * sum(bool(line[width:].strip(PADDING)) for line in sample) > len(sample):
         raise _too_long(usual, width, _has_line_ends(head))
     return replace(layout, length=usual, blank_after=width)
+
+
+def _distinct_controls(file: OpenFile, rows: list[str]) -> tuple[tuple[str, str], ...]:
+    """Returns the control records' patterns, but for one so loose that most rows match it."""
+    controls = {"header_record": file.settings.header_record, "trailer": file.settings.trailer}
+    return tuple(
+        (setting, record.match)
+        for setting, record in controls.items()
+        if record and 2 * sum(bool(re.search(record.match, row)) for row in rows) <= len(rows)
+    )
 
 
 def _too_long(length: int, width: int, has_line_ends: bool) -> Unreadable:

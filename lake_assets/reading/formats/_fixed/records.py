@@ -1,5 +1,6 @@
 """Whole lines of fixed-width text, cut into text columns."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -28,6 +29,10 @@ class RecordLayout:
     blank_after: int | None
     """Text past this character is in no column, and nobody has said that it may be left out."""
     comment: str | None
+    controls: tuple[tuple[str, str], ...] = ()
+    """The setting and pattern of each control record that can be told from a row."""
+    is_even_in_bytes: bool = False
+    """The sender trims no line, so one that is whole only in bytes has shifted fields."""
 
 
 def parse(data: bytes, layout: RecordLayout, first_line: int) -> tuple[pl.DataFrame, int]:
@@ -43,6 +48,10 @@ def parse(data: bytes, layout: RecordLayout, first_line: int) -> tuple[pl.DataFr
     fits = length == layout.length
     if layout.may_end:
         fits |= length.is_between(layout.may_end[0], layout.may_end[-1])
+    if layout.is_even_in_bytes:
+        fits &= (length == layout.length) | (text.str.len_bytes() != layout.length)
+    for _, pattern in layout.controls:
+        fits &= ~_matches(pattern)
     if layout.blank_after is not None and layout.blank_after < layout.length:
         fits &= text.str.slice(layout.blank_after).str.strip_chars(PADDING) == ""
     if not frame.select(fits.all()).item():
@@ -88,13 +97,29 @@ def _lines(data: bytes, first_line: int) -> pl.Series:
     return lines[:-1] if data.endswith((b"\n", b"\r")) else lines
 
 
+def _matches(pattern: str) -> pl.Expr:
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.PolarsError:  # it has no look-arounds or back-references
+        search = re.compile(pattern).search
+        return pl.col(_TEXT).map_elements(lambda line: bool(search(line)), pl.Boolean)
+    return pl.col(_TEXT).str.contains(pattern)
+
+
 def _problem(layout: RecordLayout) -> pl.Expr:
     text = pl.col(_TEXT)
     wrong = pl.format(f"the line has {{}} characters, not {layout.length}", text.str.len_chars())
-    return (
+    problem = (
         pl.when(text.str.len_chars() == layout.length)
         .then(pl.lit(f"the line has text after character {layout.blank_after}, in no column"))
         .when(text.str.len_bytes() == layout.length)
         .then(wrong + "; the sender padded it to that many bytes, but `at` counts characters")
         .otherwise(wrong)
     )
+    for setting, pattern in layout.controls:
+        misplaced = (
+            f"the line matches source.{setting} but is among the rows, as when files are joined; "
+            "if it is a row, make `match` narrower"
+        )
+        problem = pl.when(_matches(pattern)).then(pl.lit(misplaced)).otherwise(problem)
+    return problem
