@@ -20,7 +20,7 @@ _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 """By the length of a checksum in hexadecimal."""
 _CHECKSUM = re.compile(r"(?:(?:md5|sha-?\d+)[:=])?([0-9a-f]+)")
 _ALGORITHM_FIELD = re.compile(r"(?:.*_)?(?:md_?5|sha_?(?:1|256|512))(?:_?(?:sum|checksum|hash))?")
-_VAGUE_FIELD = re.compile(r"(?:.*_)?(?:check_?sum|hash|digest)")
+_VAGUE_FIELD = re.compile(r"(?:.*_)?(?:check_?sum|hash|digest)(?:_value)?")
 
 
 class _Statement(NamedTuple):

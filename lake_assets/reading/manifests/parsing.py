@@ -48,7 +48,12 @@ def _parse(data: bytes, settings: ReadSettings) -> pl.DataFrame:
     if not lines:
         return pl.DataFrame()
     if lines[0].startswith(("{", "[")):
-        return _table(_json_records(text))
+        return _table([_flat(record) for record in _json_records(text)])
+    if lines[0].startswith("<"):
+        raise Unreadable(
+            "it is XML; ask for it as CSV, JSON or `key=value` lines, or to only wait for it, set "
+            + as_setting("source.checksum", "none")
+        )
     if all(sums := [_CHECKSUM_LINE.fullmatch(line) for line in lines]):
         return _table([{"checksum": line[1], "file": line[2]} for line in sums if line])
     if all(sums := [_TAGGED_CHECKSUM_LINE.fullmatch(line) for line in lines]):
@@ -91,6 +96,18 @@ def _json_records(text: str) -> list[dict[str, Any]]:
         return [value]
     records = value.pop(lists[0])
     return [value | record for record in records]
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of inner objects as the record's own, so that a checksum there is seen."""
+    flat, fields = {}, list(reversed(record.items()))
+    while fields:
+        key, value = fields.pop()
+        if isinstance(value, dict):
+            fields += [(f"{key[-100:]}_{name}", inner) for name, inner in reversed(value.items())]
+        else:
+            flat[key] = value
+    return flat
 
 
 def _is_records(value: Any) -> bool:

@@ -157,3 +157,20 @@ def test_an_encrypted_archive_leaves_nothing_in_clear(box, gpg):
     assert box.states("f") == [("a.zip.pgp", "held"), ("b.zip.pgp", "loaded")]
     assert box.rows("f", "id") == [(1,), (2,)]
     assert box.files_holding("walnut", PASSPHRASE) == [".env"]
+
+
+def test_a_checksum_in_an_inner_object_is_checked_and_xml_gets_advice_that_works(box):
+    box.feed("f", "source: {manifest: '{stem}.ctl'}")
+    manifests = {
+        "a": '{"file": {"name": "a.csv", "md5": "%s"}}',
+        "b": '{"file": {"name": "b.csv", "md5": "%s"}}',
+        "c": '{"checksum": {"algorithm": "md5", "value": "%s"}}',
+        "d": "<?xml version='1.0'?>\n<m>\n<md5>%s</md5>\n</m>",
+    }
+    for name, manifest in manifests.items():
+        box.drop(f"f/{name}.csv", f"id,item\n1,{name}\n")
+        box.drop(f"f/{name}.ctl", manifest % md5(b"id,item\n1,a\n"))
+    box.lake("run", code=1)
+    assert [state for _, state in box.states("f")] == ["loaded", "held", "held", "held"]
+    follow_advice(box, only=0)
+    assert {state for _, state in box.states("f")} == {"loaded"}
