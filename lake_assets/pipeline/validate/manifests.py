@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from posixpath import dirname
 
 from lake_assets.errors import Unreadable
 from lake_assets.escaping import one_line
@@ -15,8 +16,8 @@ from lake_assets.reading.inputs import Input, RawFile
 from lake_assets.reading.manifests.checksums import verify_checksums
 from lake_assets.reading.manifests.parsing import as_table, read_manifests
 
-_Job = tuple[Input, RawFile | None, str | None]
-"""An input, the manifest beside it, and the cause to give if it has none at all."""
+_Job = tuple[Input, RawFile | None, str | None, str | None]
+"""An input, the manifest beside it, the cause to give if it has none, and its folder if any."""
 
 
 def with_manifests(
@@ -27,7 +28,7 @@ def with_manifests(
     if not source.manifest:
         return list(inputs), {}
     jobs = [
-        (input, _beside(ctx, delivery), _if_missing(ctx, delivery))
+        (input, _beside(ctx, delivery), _if_missing(ctx, delivery), _folder(delivery))
         for delivery, input in zip(deliveries, inputs, strict=True)
     ]
     is_used = source.checksum != "none" or "manifest" in ctx.feed.rules_text.lower()
@@ -50,6 +51,10 @@ def _beside(ctx: FeedContext, delivery: Delivery) -> RawFile | None:
     return RawFile(file.name, file.size, partial(store.open, file.name, file.etag))
 
 
+def _folder(delivery: Delivery) -> str | None:
+    return delivery.file if delivery.parts else None
+
+
 def _if_missing(ctx: FeedContext, delivery: Delivery) -> str | None:
     if delivery.replay_reason and not delivery.manifest:
         return None  # it may have loaded before the feed had manifests
@@ -58,14 +63,16 @@ def _if_missing(ctx: FeedContext, delivery: Delivery) -> str | None:
 
 
 def _read(checksum_field: str | None, is_used: bool, job: _Job) -> Input | str:
-    source, beside, if_missing = job
+    source, beside, if_missing, folder = job
     try:
         if not (found := read_manifests(source, beside)):
             return if_missing or source
         if not is_used:
             return source
         manifest = as_table(found, source.settings)
-        verify_checksums(source, manifest, checksum_field)
+        is_inside = beside is None or dirname(beside.name) == folder
+        is_own = is_inside or "{" in (source.settings.manifest or "")
+        verify_checksums(source, manifest, checksum_field, is_own, folder is not None)
     except Unreadable as error:
         return str(error)
     return replace(source, manifest=manifest)

@@ -1,5 +1,6 @@
 """Compares a delivery with the checksums that its manifest states."""
 
+import fnmatch
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -21,6 +22,7 @@ _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 _CHECKSUM = re.compile(r"(?:(?:md5|sha-?\d+)[:=])?([0-9a-f]+)")
 _ALGORITHM_FIELD = re.compile(r"(?:.*_)?(?:md_?5|sha_?(?:1|256|512))(?:_?(?:sum|checksum|hash))?")
 _VAGUE_FIELD = re.compile(r"(?:.*_)?(?:check_?sum|hash|digest)(?:_value)?")
+_NUMBER = re.compile(r"\d+")
 
 
 class _Statement(NamedTuple):
@@ -31,10 +33,13 @@ class _Statement(NamedTuple):
     checksums: list[str]
 
 
-def verify_checksums(source: Input, manifest: pl.DataFrame, field: str | None) -> None:
+def verify_checksums(
+    source: Input, manifest: pl.DataFrame, field: str | None, is_own: bool, is_folder: bool
+) -> None:
     """Raises Unreadable unless each data file, or a container around it, has its stated checksum.
 
     `field` is `source.checksum`. The files are read only if the manifest states a checksum.
+    If it `is_own`, and so describes no other delivery, each part that it lists must be there.
     """
     statements = [] if field == "none" else list(_statements(manifest, field))
     stated = {checksum for statement in statements for checksum in statement.checksums}
@@ -43,19 +48,59 @@ def verify_checksums(source: Input, manifest: pl.DataFrame, field: str | None) -
             raise Unreadable(f"its manifest states no checksum in `{field}`")
         return
     algorithms = {_ALGORITHMS[len(checksum)] for checksum in stated}
-    for raw in source.files:
-        for layers in _layers_of(raw, source.settings, algorithms):
-            found = {hasher.hexdigest() for layer in layers for hasher in layer.hashers}
-            own = [each for each in statements if not each.words.isdisjoint(_names(layers))]
-            if own:
-                matches = all(found.intersection(s.checksums) for s in own if s.checksums)
-            else:
-                matches = not found.isdisjoint(stated)
-            if not matches:
-                raise Unreadable(
-                    f"the checksum of {one_line(layers[-1].name)} is not one that its manifest "
-                    "states for it; ask for it again"
-                )
+    files = [each for raw in source.files for each in _layers_of(raw, source.settings, algorithms)]
+    for layers in files:
+        found = _checksums(layers)
+        if own := _statements_of(layers, statements):
+            matches = all(found.intersection(s.checksums) for s in own if s.checksums)
+        else:
+            matches = not found.isdisjoint(stated)
+        if not matches:
+            raise Unreadable(
+                f"the checksum of {one_line(layers[-1].name)} is not one that its manifest "
+                "states for it; ask for it again"
+            )
+    if is_own and (missing := _missing_parts(files, statements, source.settings.member, is_folder)):
+        raise Unreadable(
+            f"it lacks {missing:,} of the parts that its manifest lists; ask for it again"
+        )
+
+
+def _statements_of(layers: Sequence[Layer], statements: Sequence[_Statement]) -> list[_Statement]:
+    """Returns the rows that name a file best: `east/a.csv` is not also `west/a.csv`."""
+    names = _names(layers)
+    named = [(each, frozenset(used)) for each in statements if (used := each.words & names)]
+    with_checksums = {used for each, used in named if each.checksums}
+    return [each for each, used in named if not any(used < other for other in with_checksums)]
+
+
+def _missing_parts(
+    files: Sequence[Sequence[Layer]],
+    statements: Sequence[_Statement],
+    member: str | None,
+    is_folder: bool,
+) -> int:
+    """Counts the rows whose file would have been read with the others, had it come."""
+    found = {checksum for layers in files for checksum in _checksums(layers)}
+    names = {basename(layer.name).lower() for layers in files for layer in layers}
+    endings = {splitext(layers[-1].name)[1].lower() for layers in files}
+    numbered = {_NUMBER.sub("0", name) for name in names}
+
+    def is_part(word: str) -> bool:
+        if is_folder and _NUMBER.sub("0", word) in numbered:
+            return True
+        is_chosen = member is not None and fnmatch.fnmatchcase(word, member.lower())
+        return is_chosen and splitext(word)[1] in endings
+
+    return sum(
+        any(map(is_part, each.words))
+        for each in statements
+        if each.checksums and found.isdisjoint(each.checksums)
+    )
+
+
+def _checksums(layers: Sequence[Layer]) -> set[str]:
+    return {hasher.hexdigest() for layer in layers for hasher in layer.hashers}
 
 
 def _statements(manifest: pl.DataFrame, field: str | None) -> Iterator[_Statement]:
@@ -74,7 +119,8 @@ def _statements(manifest: pl.DataFrame, field: str | None) -> Iterator[_Statemen
                     f"`{name}` in its manifest is not MD5, SHA-1, SHA-256 or SHA-512 in "
                     f"hexadecimal; to check none, set {as_setting('source.checksum', 'none')}"
                 )
-        yield _Statement({basename(value) for value in values.values()}, checksums)
+        paths = set(map(_as_path, values.values()))
+        yield _Statement(paths | set(map(basename, paths)), checksums)
 
 
 def _layers_of(
@@ -97,4 +143,8 @@ def _names(layers: Sequence[Layer]) -> set[str]:
     """Returns what a manifest may call the innermost layer, or one around it."""
     names = [basename(layer.name).lower() for layer in layers]
     plain = unwrapped_name(names[-1])
-    return {*names, plain, splitext(plain)[0]}
+    return {*names, plain, splitext(plain)[0], *(_as_path(layer.name) for layer in layers)}
+
+
+def _as_path(text: str) -> str:
+    return text.lower().replace("\\", "/").removeprefix("./")

@@ -174,3 +174,28 @@ def test_a_checksum_in_an_inner_object_is_checked_and_xml_gets_advice_that_works
     assert [state for _, state in box.states("f")] == ["loaded", "held", "held", "held"]
     follow_advice(box, only=0)
     assert {state for _, state in box.states("f")} == {"loaded"}
+
+
+def test_every_listed_part_must_be_there_and_is_checked_against_its_own_row(box):
+    box.feed("f", "source: {manifest: '{stem}.ctl', member: 'c*.csv'}")
+    one, two = b"id,item\n1,a\n", b"id,item\n2,b\n"
+    cases = {
+        "lacking": ({"c1.csv": one}, "{}  c1.csv\n{}  c2.csv"),
+        "other_table": ({"c1.csv": one, "d.csv": two}, "{}  c1.csv\n{}  d.csv"),
+        "twins": ({"e/c.csv": one, "w/c.csv": two}, "{}  ./e/c.csv\n{}  w\\c.csv"),
+        "batch": (
+            {"c1.csv": one, "c2.csv": two},
+            "batch,file,md5\nbatch.zip,c1.csv,{}\nbatch.zip,c2.csv,{}",
+        ),
+    }
+    for name, (files, manifest) in cases.items():
+        box.drop(f"f/{name}.zip", zipped(files))
+        box.drop(f"f/{name}.ctl", manifest.format(md5(one), md5(two)))
+    listed = f"{md5(one)}  part-00000.csv\n{md5(two)}  part-00001.csv"
+    for name, content in {"part-00000.csv": one, "job.ctl": listed, "_SUCCESS": ""}.items():
+        box.drop(f"f/job/{name}", content)
+    assert "it lacks 1 of the parts" in box.lake("run", code=1).output
+    assert dict(box.states("f")) == {
+        **dict.fromkeys(["other_table.zip", "twins.zip", "batch.zip"], "loaded"),
+        **dict.fromkeys(["lacking.zip", "job"], "held"),
+    }
