@@ -15,6 +15,7 @@ from lake_assets.reading import limits
 from lake_assets.reading.detection import unwrapped_name
 from lake_assets.reading.inputs import Input, RawFile
 from lake_assets.reading.settings import ReadSettings
+from lake_assets.reading.unpacking.members import is_readme
 from lake_assets.reading.unpacking.unpacker import Layer, Unpacker
 
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
@@ -90,7 +91,7 @@ def _missing_parts(
         if is_folder and _NUMBER.sub("0", word) in numbered:
             return True
         is_chosen = member is not None and fnmatch.fnmatchcase(word, member.lower())
-        return is_chosen and splitext(word)[1] in endings
+        return is_chosen and splitext(word)[1] in endings and not is_readme(word)
 
     return sum(
         any(map(is_part, each.words))

@@ -58,10 +58,19 @@ def matching(members: Sequence[Member], pattern: str) -> list[Member]:
     return sorted(found, key=lambda member: natural_key(member.name))
 
 
+def is_readme(name: str) -> bool:
+    return bool(_NOTES.fullmatch(basename(name)))
+
+
+def data_matching(members: Sequence[Member], pattern: str) -> list[Member]:
+    """Returns the members that match a glob. A README is one only if nothing else is."""
+    files = matching(members, pattern)
+    return [file for file in files if not is_readme(file.name)] or files
+
+
 def only_data_file(members: Sequence[Member], unmatched: str | None) -> Member:
     """Returns the one data file, where `source.member` is not set or is `unmatched`."""
-    files = matching(members, "*")
-    files = [file for file in files if not _NOTES.fullmatch(basename(file.name))] or files
+    files = data_matching(members, "*")
     if not files:
         raise Unreadable("the archive holds no data file")
     # The glob may yet match inside another container.

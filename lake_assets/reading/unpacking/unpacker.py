@@ -23,6 +23,7 @@ from lake_assets.reading.detection import container_of, unwrapped_name
 from lake_assets.reading.inputs import RawFile
 from lake_assets.reading.settings import ReadSettings
 from lake_assets.reading.unpacking.members import (
+    data_matching,
     manifest_glob,
     manifests_for,
     matching,
@@ -143,7 +144,7 @@ class Unpacker:
         template, pattern = self._settings.manifest, self._settings.member
         manifests = set(matching(members, manifest_glob(template)) if template else ())
         members = [member for member in members if member not in manifests]
-        if pattern and (found := matching(members, pattern)):
+        if pattern and (found := data_matching(members, pattern)):
             return found, True
         return [only_data_file(members, None if archive.is_chosen else pattern)], archive.is_chosen
 

@@ -182,3 +182,9 @@ def test_no_stream_after_the_first_is_dropped(compress):
 def test_zstd_may_start_with_a_skippable_frame():
     frame = pa.compress(CSV, "zstd", asbytes=True)
     assert rows(b"P*M\x18\x04\0\0\0" + len(frame).to_bytes(4, "little") + frame) == ROWS
+
+
+def test_a_glob_does_not_make_rows_of_a_readme():
+    archive = zipped({"a.txt": CSV, "README.txt": b"note\nHello\n"})
+    assert rows(archive, member="*.txt") == ROWS
+    assert rows(archive, member="readme.txt") == [("Hello",)]
