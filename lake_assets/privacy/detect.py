@@ -19,6 +19,9 @@ SAMPLE_CELLS = 50
 FEWEST_BARE_CARDS = 4
 _SMALLEST_CARD = 10**13
 _ROWS_PER_SEARCH = 100_000
+_ANY_SHAPE = "|".join(patterns.WHOLE_CELL.values())
+_JSON_START = r'^\[*\s*\{\s*"'
+_JSON_MEMBER = r'"[^"\\]{1,100}"\s*:\s*\[?\s*"[^"]'
 
 _NUMBER = "_?(?:number|num|nbr|no|nr)"
 _OWNER = (
@@ -68,7 +71,7 @@ def named_kinds(columns: Mapping[str, str], masks: Collection[str] = ()) -> dict
     return {
         path: kind
         for path, type_ in field_paths.leaves(columns)
-        if (kind := _named_kind(path.rpartition(".")[2], type_))
+        if (kind := _named_kind(_telling_name(path, type_), type_))
         and not field_paths.is_within(path, masks)
     }
 
@@ -90,7 +93,7 @@ def suspect_cells(
         for delivery, kind in _named_keys(owners, values):
             found[delivery].setdefault(name, f"a key names {kind}")
         for ids, cells in _scalars(owners, values):
-            if not _may_be_personal(cells):
+            if cells.is_empty() or not _may_be_personal(cells):
                 continue
             for delivery, kind in _plain_cells(ids, cells):
                 found[delivery].setdefault(name, f"a cell holds {kind}")
@@ -100,6 +103,8 @@ def suspect_cells(
             samples.append((name, ids.gather(rows), cells.gather(rows).cast(pl.String)))
     for delivery, name, kind in _majorities(samples):
         found[delivery].setdefault(name, f"most cells look like {kind}")
+    for delivery, name, kind in _named_in_json(samples):
+        found[delivery].setdefault(name, f"a key names {kind}")
     return dict(found)
 
 
@@ -108,6 +113,14 @@ def suggested_mask(kind_or_why: str) -> str:
     if kind_or_why.startswith(("a cell holds", "a key names")):
         return "redact"  # the other cells may be anything, so a partial mask could show too much
     return next((mask for kind, mask in _MASKS.items() if kind in kind_or_why), "redact")
+
+
+def _telling_name(path: str, type_: str) -> str:
+    """Returns a field's name, or its struct's where that says what it is, as in `phone.number`."""
+    parent, _, name = path.rpartition(".")
+    is_main = re.fullmatch(_NUMBER, name) or type_ == name == "date"
+    is_main = is_main or (name == "value" and not types.is_numeric(type_))
+    return parent.rpartition(".")[2] if parent and is_main else name
 
 
 def _named_kind(name: str, type_: str) -> str | None:
@@ -141,6 +154,18 @@ def _scalars(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[pl.Series, pl.S
         return
     for _, inner_ids, inner in leaf_values("", ids, cells.map.entries()):
         yield from _scalars(inner_ids, inner)
+    if cells.dtype == pl.Map(pl.String, pl.String):
+        yield _values_of_shaped_keys(ids, cells)
+
+
+def _values_of_shaped_keys(ids: pl.Series, maps: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The values of each key that mostly has personal shapes, which the other keys would hide."""
+    entries = pl.DataFrame({"id": ids, "entry": maps.map.entries()}).explode("entry")
+    values = entries.unnest("entry").filter(pl.col("value") != "")
+    is_shaped = pl.col("value").str.strip_chars().str.contains(_ANY_SHAPE)
+    values = values.with_columns(shaped=is_shaped)
+    shaped = values.filter("shaped", pl.col("shaped").mean().over("id", "key") > 0.5)
+    return shaped["id"], shaped["value"]
 
 
 def _named_keys(ids: pl.Series, cells: pl.Series) -> Iterator[tuple[int, str]]:
@@ -215,8 +240,24 @@ def _majorities(samples: list[tuple[str, pl.Series, pl.Series]]) -> Iterator[tup
                     yield delivery, name, kind
 
 
+def _named_in_json(
+    samples: list[tuple[str, pl.Series, pl.Series]],
+) -> Iterator[tuple[int, str, str]]:
+    """Delivery, column and kind, wherever sampled JSON text has some text under a suspect key."""
+    if not samples or not pl.concat([s[2] for s in samples]).str.contains(_JSON_START).any():
+        return
+    cell = pl.col("cell")
+    for name, ids, cells in samples:
+        texts = pl.DataFrame({"id": ids, "cell": cells}).filter(cell.str.contains(_JSON_START))
+        members = texts.with_columns(cell.str.extract_all(_JSON_MEMBER)).explode("cell")
+        keys = members.with_columns(cell.str.extract('"([^"]+)"'))
+        for delivery, key in keys.filter(cell.str.contains(_NAME_HINTS)).unique().iter_rows():
+            if kind := _named_kind(normalise(key), "string"):
+                yield delivery, name, kind
+
+
 def _any_is_shaped(cells: pl.Series) -> bool:
-    return cells.str.strip_chars().str.contains("|".join(patterns.WHOLE_CELL.values())).any()
+    return cells.str.strip_chars().str.contains(_ANY_SHAPE).any()
 
 
 def _check_digits_agree(kind: str, values: set[str]) -> bool:

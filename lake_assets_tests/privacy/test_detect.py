@@ -1,3 +1,4 @@
+import json
 import random
 import uuid
 
@@ -181,3 +182,24 @@ def test_numbers_must_be_large_enough_to_be_what_their_name_says(name, small, re
     cells = pl.Series(name, [small, None, small, real], strict=False)
     block = pl.DataFrame({"_delivery": [1, 1, 2, 2]}).with_columns(cells)
     assert list(suspect_cells(block, [name])) == [2]
+
+
+@pytest.mark.parametrize(
+    ("feed", "values", "suspect"),
+    [
+        ('columns: {m: "map<string,string>"}', [{"to": "z@ex.com", "a": "x", "b": "y"}], "m"),
+        ('columns: {m: "map<string,string>"}', [{"a": "x", "b": None}, {}, None], None),
+        ("", [{"email": "z@ex.com"}, "none"], "m"),
+        ("", [{"email": "", "has_phone": "yes"}, "none"], None),
+        ("", [{"phone": {"country": "1", "number": "5551234567"}}], "m.phone.number"),
+        ("", [{"dob": {"source": "form", "value": "1980-01-02"}}], "m.dob.value"),
+        ("", [{"order": {"number": "5551234567"}, "card": {"value": 25}}], None),
+    ],
+)
+def test_personal_data_is_found_deep_in_nested_values(box, feed, values, suspect):
+    box.feed("f", feed)
+    box.drop("f/a.jsonl", "\n".join(json.dumps({"id": 1, "m": value}) for value in values))
+    output = box.lake("run", code=1 if suspect else 0).output
+    if suspect:
+        assert f"column {suspect} has no mask" in output
+        assert not box.files_holding("z@ex.com", "5551234567", "1980-01-02")
