@@ -102,6 +102,26 @@ def test_where_either_may_be_the_row_both_are_offered(text):
     assert [len(read(text, "a.txt", records=path).rows) for path in paths] == [2, 1]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"u1":{"n":"a"},"u2":{"n":"b","tags":[{"t":1}]}}',
+        '{"ok":true,"data":{"GB":{"n":1},"FR":{"n":2}}}',
+        '{"sku":{"0":"a","1":"b"},"qty":{"0":3,"1":4}}',
+    ],
+)
+def test_an_object_keyed_by_ids_is_held(text):
+    message = refusal(text, "a.json")
+    assert "keyed by ids" in message
+    [(_, path)] = settings_in(message)
+    assert len(read(text, "a.json", records=path).rows) == 1
+
+
+def test_a_record_of_like_objects_is_one_row():
+    text = '{"billing":{"city":"a"},"shipping":{"city":"b"}}'
+    assert read(text, "a.json").rows == [({"city": "a"}, {"city": "b"})]
+
+
 def test_rows_written_as_lists_are_held():
     text = '{"columns":["a"],"data":[[1],[2]]}'
     [(_, path)] = settings_in(refusal(text, "a.json"))
