@@ -162,3 +162,33 @@ def test_a_table_of_one_column_loads(text):
 def test_settings_that_cannot_work_are_refused(settings):
     with pytest.raises(ValidationError):
         ReadOptions(**settings)
+
+
+def advised(text):
+    """Reads a file with the first setting that its refusal names."""
+    (_, key), value = settings_in(refusal(text))[0]
+    return read(text, **{key: value})
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("INSERT INTO t VALUES (1,2);\nINSERT INTO t VALUES (3,4);\n", "SQL"),
+        ("insert into t (a,b) values\n(x,y)\n", "SQL"),
+        ("-- dump\n/* v2 */;\nCREATE TABLE t (id int, n text);\nDROP TABLE u;\n", "SQL"),
+        ("No data today\n", "a message"),
+        ("Error: access denied, please retry", "a message"),
+        ("Sorry, nothing to send\n", "a message"),
+    ],
+)
+def test_sql_and_a_lone_message_are_no_table(text, kind):
+    assert f"looks like {kind}" in refusal(text)
+
+
+@pytest.mark.parametrize("text", ["Order id\n", "Shelf height,Lid colour\n", "Create table,Set\n"])
+def test_a_header_alone_is_a_table_with_no_rows(text):
+    assert read(text).rows == []
+
+
+def test_a_header_like_a_message_can_be_stated():
+    assert list(advised("Shelf height\n").types) == ["shelf_height"]

@@ -25,6 +25,13 @@ _NOT_IN_A_NAME = re.compile(
 _LOG_LINE = re.compile(
     rf"{cells.TIME_OF_DAY.pattern}|^\W?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)[]:\s]+\w+\W+\w"
 )
+_SQL = re.compile(
+    r"(?is)(?:\s|--[^\n]*|/\*.*?\*/;?)*+(?:insert into \S+\s*(?:\(|values\b)"
+    r"|create (?:or replace )?table (?:if not exists )?\S+\s*\(|set \w+ ?=|pragma \w+ ?="
+    r"|(?:drop table|create database) [^\n,;]+;|(?:begin(?: transaction)?|use \S+);\s*\n)"
+)
+_SQL_CHARACTERS = 4096
+_PHRASE = re.compile(r"\w:? [^\W\d]")
 _ONE_COLUMN = f"If it is one column, set {as_setting('source.delimiter', ',')}"
 
 
@@ -38,6 +45,22 @@ def refuse_markup(text: str) -> None:
             "it is HTML or other markup, not a table. A failed download often leaves such a page; "
             "ask the sender for the data"
         )
+
+
+def is_sql(text: str) -> bool:
+    return bool(_SQL.match(text, 0, _SQL_CHARACTERS))
+
+
+def refuse_sql(text: str) -> None:
+    if is_sql(text):
+        raise _no_table("SQL")
+
+
+def refuse_message(line: str, header: cells.Row) -> None:
+    """Raises Unreadable if a file's only line reads like `No data today`, and not like names."""
+    is_sentence = len(header) == 1 or line.count(", ") == len(header) - 1
+    if is_sentence and _PHRASE.search(line) and not cells.has_common_names(header):
+        raise _no_table("a message")
 
 
 def refuse_log(header: cells.Row) -> None:

@@ -113,7 +113,7 @@ class Sniffer:
         if not (plain := self._plain[key]):
             return None
         dialect, rows = plain.dialect, [line[1] for line in following if line[0]]
-        if not all(_fits(row, dialect) for row in rows):
+        if not all(_fits(row, dialect) for row in rows) or (dialect.spaced and not rows):
             return None
         has_value = _value_field(dialect.delimiter).search
         if rows and not has_value(rows[0]):
@@ -148,6 +148,7 @@ class Sniffer:
             or (not are_names and any(map(cells.PERIOD.fullmatch, row)))
             or (not is_known and (row[0].startswith("#") or ":" in row[0]))
             or other_text.longer_delimiter(text, delimiter)
+            or other_text.is_sql(text)
         ):
             return None
         names, spaced = header.header_names(row, [], namer), _is_spaced(text, delimiter)
@@ -181,6 +182,8 @@ class Sniffer:
             _Sample.of(data, Syntax.of(self._settings, each), first_line, count)
             for each in (first, *(other for other in others if other.encode() in data))
         ]
+        if self._file.has_header and not self._settings.header:
+            other_text.refuse_sql(samples[0].text)
         if len(samples) == 1:
             return samples[0]
         best = max(samples, key=self._fit)
@@ -226,6 +229,8 @@ class Sniffer:
         self._refuse_other_delimiter(sample)
         if not (is_vouched_for or settings.delimiter):
             other_text.refuse_prose(names)
+            if sum(map(any, sample.rows)) == 1 and not self._namer.known:
+                other_text.refuse_message(sample.text, names)
 
     def _refuse_other_delimiter(self, sample: _Sample) -> None:
         if not self._settings.delimiter:
