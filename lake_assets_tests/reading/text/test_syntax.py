@@ -192,3 +192,7 @@ def test_a_header_alone_is_a_table_with_no_rows(text):
 
 def test_a_header_like_a_message_can_be_stated():
     assert list(advised("Shelf height\n").types) == ["shelf_height"]
+
+
+def test_fields_in_apostrophes_are_held_with_their_quote():
+    assert advised("'id','name'\n'1','a'\n'2','b'\n").rows == [(1, "a"), (2, "b")]

@@ -63,6 +63,10 @@ def refuse_message(line: str, header: cells.Row) -> None:
         raise _no_table("a message")
 
 
+def is_in_apostrophes(header: cells.Row) -> bool:
+    return all(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in header)
+
+
 def refuse_log(header: cells.Row) -> None:
     """Raises Unreadable if what would name the columns is a line of a log."""
     first = header[0][: limits.MAX_NAME_LENGTH]

@@ -149,6 +149,7 @@ class Sniffer:
             or (not is_known and (row[0].startswith("#") or ":" in row[0]))
             or other_text.longer_delimiter(text, delimiter)
             or other_text.is_sql(text)
+            or other_text.is_in_apostrophes(row)
         ):
             return None
         names, spaced = header.header_names(row, [], namer), _is_spaced(text, delimiter)
@@ -220,6 +221,9 @@ class Sniffer:
     def _refuse_other_text(self, sample: _Sample, names: Row) -> None:
         """Raises Unreadable for what is plainly no table of this syntax, if the feed has no say."""
         known, settings = self._namer.matches(names), self._settings
+        is_new = not (self._file.expectation.agreed or settings.header)
+        if is_new and settings.quote == '"' and other_text.is_in_apostrophes(names):
+            raise Unreadable("its header is quoted with apostrophes", {"quote": "'"})
         if known == len(names):
             return
         other_text.refuse_markup(sample.text)
