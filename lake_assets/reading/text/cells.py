@@ -15,6 +15,7 @@ VALUE = re.compile(r"[-+$€£(]*\d[\d\s.,:/TZ+()-]*%?|\d{1,2}[- ][A-Za-z]{3}[- 
 PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/](?:\d\d|(?:19|20)\d\d))?")
 NOTHING = re.compile(r"(?i)#?n/?a|null|none|nan|-?inf|unknown|missing|tbd|\\N|[-.?]*")
 TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+_DASHES = re.compile(r":?[-=]{2,}:?")
 _DATED_TEXT = re.compile(r"[A-Za-z] .*\b(?:19|20)\d\d\b")
 _COMMON_NAME = re.compile(
     r"(?:^|_)(?:id|key|code|sku|ref|name|first|last|title|label|type|kind|category|status|state"
@@ -50,6 +51,11 @@ def looks_like_data(row: Row) -> bool:
         PERSONAL_DATA.search(cell) or (VALUE.fullmatch(cell) and not PERIOD.fullmatch(cell))
         for cell in (cell[: limits.MAX_NAME_LENGTH] for cell in row)
     )
+
+
+def is_underline(row: Row) -> bool:
+    """Whether it is the dashes that SQL clients and Markdown put below a header."""
+    return filled(row) > 1 and all(map(_DASHES.fullmatch, filter(None, row)))
 
 
 def may_be_no_header(row: Row) -> bool:

@@ -133,6 +133,12 @@ def _refuse_data(header: Row, body: Sequence[Row], line: int, file: OpenFile) ->
 
 def _refuse_more_header(rows: Sequence[Row], lines: Sequence[int], at: int, file: OpenFile) -> None:
     """Raises Unreadable if the rows below the header may hold more names, or units."""
+    if at + 1 < len(rows) and cells.is_underline(rows[at + 1]):
+        raise Unreadable(
+            f"line {lines[at + 1]} only underlines the header. To leave it out, set "
+            f"{as_setting('source.skip_rows_after_header', 1)}. If it is data, set "
+            f"{as_setting('source.header_rows', 1)}"
+        )
     end = at + 1
     while (
         end < min(len(rows), at + _USUAL_HEADER_ROWS)

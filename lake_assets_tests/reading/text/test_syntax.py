@@ -196,3 +196,10 @@ def test_a_header_like_a_message_can_be_stated():
 
 def test_fields_in_apostrophes_are_held_with_their_quote():
     assert advised("'id','name'\n'1','a'\n'2','b'\n").rows == [(1, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("first", [1, "x"])
+def test_dashes_below_the_header_are_no_row(first):
+    text = f"id,name\n--,----\n{first},a\n"
+    assert advised(text).rows == [(first, "a")]
+    assert len(read(text, header_rows=1).rows) == 2

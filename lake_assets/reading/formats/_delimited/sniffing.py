@@ -123,7 +123,7 @@ class Sniffer:
                 cells.code_shape(cell) or head.find(cell.encode(), *below) >= 0
                 for cell in dialect.header
             )
-            if is_data or any(map(has_value, rows)):
+            if is_data or any(map(has_value, rows)) or b"--" in rows[0] or b"==" in rows[0]:
                 return None
         return dialect, first.end()
 
