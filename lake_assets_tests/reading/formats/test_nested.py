@@ -94,6 +94,7 @@ def test_wrapped_rows_are_held_with_the_path_that_reads_them(text, path, rows):
     [
         '{"order_id":1,"lines":[{"a":1},{"a":2}]}',
         '<order id="1"><line a="1"/><line a="2"/></order>',
+        '<r><head by="x"/><sale a="1"/><refund a="3"/><sale a="2"/></r>',
     ],
 )
 def test_where_either_may_be_the_row_both_are_offered(text):

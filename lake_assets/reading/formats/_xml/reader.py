@@ -58,8 +58,20 @@ def _ask_for_records(head: bytes) -> Unreadable:
     parser = ElementParser(".", ())
     [(_, root)] = parser.feed(head[: limits.SAMPLE_BYTES]) or parser.close_elements()
     document = {parser.root: root}
-    paths = list(lists_of_records(document)) or _lone_records(document)
-    return ask_for_records("it is XML", document, paths)
+    lists = list(lists_of_records(document))
+    paths = [*lists, *(other for path in lists for other in _like_siblings(document, path))]
+    return ask_for_records("it is XML", document, paths or _lone_records(document))
+
+
+def _like_siblings(element: dict[str, Any], path: KeyPath) -> Iterator[KeyPath]:
+    """Yields the single elements beside a list that have its records' fields, as rows would."""
+    *above, name = path
+    for step in above:
+        element = element[step]
+    fields = {key for item in element[name] if isinstance(item, dict) for key in item}
+    for key, value in element.items():
+        if isinstance(value, dict) and len(fields.intersection(value)) * 2 > len(value):
+            yield (*above, key)
 
 
 def _lone_records(element: dict[str, Any]) -> list[KeyPath]:
