@@ -94,12 +94,33 @@ def test_wrapped_rows_are_held_with_the_path_that_reads_them(text, path, rows):
     [
         '{"order_id":1,"lines":[{"a":1},{"a":2}]}',
         '<order id="1"><line a="1"/><line a="2"/></order>',
+        '<r><head by="x"/><sale a="1"/><refund a="3"/><sale a="2"/></r>',
     ],
 )
 def test_where_either_may_be_the_row_both_are_offered(text):
     assert not read(text, "a.txt").reading.advice
     paths = [path for _, path in settings_in(refusal(text, "a.txt"))]
     assert [len(read(text, "a.txt", records=path).rows) for path in paths] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"u1":{"n":"a"},"u2":{"n":"b","tags":[{"t":1}]}}',
+        '{"ok":true,"data":{"GB":{"n":1},"FR":{"n":2}}}',
+        '{"sku":{"0":"a","1":"b"},"qty":{"0":3,"1":4}}',
+    ],
+)
+def test_an_object_keyed_by_ids_is_held(text):
+    message = refusal(text, "a.json")
+    assert "keyed by ids" in message
+    [(_, path)] = settings_in(message)
+    assert len(read(text, "a.json", records=path).rows) == 1
+
+
+def test_a_record_of_like_objects_is_one_row():
+    text = '{"billing":{"city":"a"},"shipping":{"city":"b"}}'
+    assert read(text, "a.json").rows == [({"city": "a"}, {"city": "b"})]
 
 
 def test_rows_written_as_lists_are_held():

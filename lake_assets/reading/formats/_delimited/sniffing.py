@@ -113,7 +113,7 @@ class Sniffer:
         if not (plain := self._plain[key]):
             return None
         dialect, rows = plain.dialect, [line[1] for line in following if line[0]]
-        if not all(_fits(row, dialect) for row in rows):
+        if not all(_fits(row, dialect) for row in rows) or (dialect.spaced and not rows):
             return None
         has_value = _value_field(dialect.delimiter).search
         if rows and not has_value(rows[0]):
@@ -123,7 +123,7 @@ class Sniffer:
                 cells.code_shape(cell) or head.find(cell.encode(), *below) >= 0
                 for cell in dialect.header
             )
-            if is_data or any(map(has_value, rows)):
+            if is_data or any(map(has_value, rows)) or b"--" in rows[0] or b"==" in rows[0]:
                 return None
         return dialect, first.end()
 
@@ -148,6 +148,8 @@ class Sniffer:
             or (not are_names and any(map(cells.PERIOD.fullmatch, row)))
             or (not is_known and (row[0].startswith("#") or ":" in row[0]))
             or other_text.longer_delimiter(text, delimiter)
+            or other_text.is_sql(text)
+            or other_text.is_in_apostrophes(row)
         ):
             return None
         names, spaced = header.header_names(row, [], namer), _is_spaced(text, delimiter)
@@ -181,6 +183,8 @@ class Sniffer:
             _Sample.of(data, Syntax.of(self._settings, each), first_line, count)
             for each in (first, *(other for other in others if other.encode() in data))
         ]
+        if self._file.has_header and not self._settings.header:
+            other_text.refuse_sql(samples[0].text)
         if len(samples) == 1:
             return samples[0]
         best = max(samples, key=self._fit)
@@ -217,6 +221,9 @@ class Sniffer:
     def _refuse_other_text(self, sample: _Sample, names: Row) -> None:
         """Raises Unreadable for what is plainly no table of this syntax, if the feed has no say."""
         known, settings = self._namer.matches(names), self._settings
+        is_new = not (self._file.expectation.agreed or settings.header)
+        if is_new and settings.quote == '"' and other_text.is_in_apostrophes(names):
+            raise Unreadable("its header is quoted with apostrophes", {"quote": "'"})
         if known == len(names):
             return
         other_text.refuse_markup(sample.text)
@@ -226,6 +233,8 @@ class Sniffer:
         self._refuse_other_delimiter(sample)
         if not (is_vouched_for or settings.delimiter):
             other_text.refuse_prose(names)
+            if sum(map(any, sample.rows)) == 1 and not self._namer.known:
+                other_text.refuse_message(sample.text, names)
 
     def _refuse_other_delimiter(self, sample: _Sample) -> None:
         if not self._settings.delimiter:
