@@ -79,10 +79,15 @@ def _without(cells: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
 
 def _stripped(text: pl.Series, characters: str) -> pl.Series:
     """Takes the characters and spaces off both ends, also inside a sign: `-£5`, `(5 €)`."""
+    some = rf"(?:{'|'.join(map(pl.escape_regex, characters))})"
+    if marks := "".join(mark for mark in ".," if mark in characters):
+        # The point of `Rs.5` ends a word, but that of `.5` or `Rs .5` is part of the number.
+        lead = rf"(?:[-+−(\s]|{some})*"
+        fraction = rf"^((?:{lead}[^\pL0-9])?)([{marks}][0-9]+(?:[-+)\s]|{some})*)$"
+        text = text.str.replace(fraction, "${1}0${2}")
     text = text.str.strip_chars(characters + " \t\u00a0\u202f")
     if not text.str.contains(r"^[-+−(]|[-+)]$").any():
         return text
-    some = rf"(?:{'|'.join(map(pl.escape_regex, characters))})"
     text = text.str.replace(rf"^([-+−(])\s*(?:{some}\s*)+([0-9.,])", "${1}${2}")
     return text.str.replace(rf"([0-9])(?:\s*{some})+\s*([-+)])$", "${1}${2}")
 

@@ -39,6 +39,12 @@ def test_a_value_that_scale_cannot_read_is_a_bad_row(kind):
     assert "2 implied decimals" in result.problems[0]
 
 
+def test_strip_keeps_the_point_that_starts_a_number():
+    cells = ["Rs.5", "Rs. 1.25", ".5", "Rs. .5", "-.25", "-Rs.7", ".75 Rs.", "(.5)", "10.5"]
+    result = column(cells, "decimal(9,2)", strip="Rs.")
+    assert result["v"] == [5, 1.25, 0.5, 0.5, -0.25, -7, 0.75, -0.5, 10.5]
+
+
 def test_strip_keeps_signs(either_path):
     cells = ["£1,200.50", "-£5", "($7.25)", "£-1", "3 $", "£ -", "£", "4$-"]
     result = column(cells, "decimal(9,2)", strip="£$", null_values=("-",))
