@@ -23,6 +23,7 @@ _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 _CHECKSUM = re.compile(r"(?:(?:md5|sha-?\d+)[:=])?([0-9a-f]+)")
 _ALGORITHM_FIELD = re.compile(r"(?:.*_)?(?:md_?5|sha_?(?:1|256|512))(?:_?(?:sum|checksum|hash))?")
 _VAGUE_FIELD = re.compile(r"(?:.*_)?(?:check_?sum|hash|digest)(?:_value)?")
+_CHECKSUM_FILE = re.compile(r"\.(?:md5|sha(?:1|256|512))(?:sum)?$", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -47,13 +48,18 @@ def verify_checksums(
     if not stated:
         if field not in (None, "none"):
             raise Unreadable(f"its manifest states no checksum in `{field}`")
+        if not field and _CHECKSUM_FILE.search(source.settings.manifest or ""):
+            raise Unreadable(
+                "its checksum file states no checksum; ask for it again, or to check none, set "
+                + as_setting("source.checksum", "none")
+            )
         return
     algorithms = {_ALGORITHMS[len(checksum)] for checksum in stated}
     files = [each for raw in source.files for each in _layers_of(raw, source.settings, algorithms)]
     for layers in files:
         found = _checksums(layers)
-        if own := _statements_of(layers, statements):
-            matches = all(found.intersection(s.checksums) for s in own if s.checksums)
+        if own := [each for each in _statements_of(layers, statements) if each.checksums]:
+            matches = all(found.intersection(each.checksums) for each in own)
         else:
             matches = not found.isdisjoint(stated)
         if not matches:

@@ -104,6 +104,7 @@ def test_a_checksum_may_be_of_the_file_or_of_what_it_holds(box):
         "number": ("loaded", lambda file, member: "checksum=1234"),
         "wrong": ("held", lambda file, member: f'{{"checksum": "{other}"}}'),
         "swapped": ("held", lambda file, member: f"table,md5\nx,{other}\ny,{md5(member)}"),
+        "blank": ("held", lambda file, member: f"table,md5\nx,\ny,{other}"),
         "tagged": ("held", lambda file, member: f"MD5 (x.csv.gz) = {other}"),
         "bare": ("held", lambda file, member: f"x.csv.gz|1|{other}"),
         "titled": ("held", lambda file, member: f"Control file\n\nfile,rows,md5\nx,1,{other}"),
@@ -117,6 +118,16 @@ def test_a_checksum_may_be_of_the_file_or_of_what_it_holds(box):
     assert dict(box.states("f")) == {f"{name}.zip": state for name, (state, _) in cases.items()}
     follow_advice(box)
     assert {state for _, state in box.states("f")} == {"loaded"}
+
+
+def test_an_empty_checksum_file_vouches_for_nothing(box):
+    box.feed("f", "source: {manifest: '{name}.md5'}")
+    box.drop("f/a.csv", CSV)
+    box.drop("f/a.csv.md5", "")
+    assert "states no checksum" in box.lake("run", code=1).output
+    box.drop("f/a.csv.md5", md5(CSV))
+    box.lake("retry", "f")
+    assert box.states("f") == [("a.csv", "loaded")]
 
 
 def test_a_named_checksum_must_be_there_and_a_manifest_must_be_readable(box):
