@@ -32,10 +32,12 @@ def frames_from(hook: Hook, argument: object, file_name: str) -> Iterator[pl.Dat
     with hook.running(file_name):
         result = hook.load()(argument)
         for table in result if isinstance(result, Iterator | list | tuple) else [result]:
-            if isinstance(table, pl.LazyFrame) or hasattr(table, "__arrow_c_stream__"):
-                yield as_polars(table).clone()
-            else:
+            if not (isinstance(table, pl.LazyFrame) or hasattr(table, "__arrow_c_stream__")):
                 raise ConfigError(f"{hook} gave {type(table).__name__}, not a data frame.")
+            frame = as_polars(table).clone()
+            if pl.Object in frame.dtypes:
+                raise ConfigError(f"{hook} gave a column of Python objects. Give it a type.")
+            yield frame
 
 
 def typed_chunk(frame: pl.DataFrame, layout: Layout, timezone: str, first_line: int) -> Chunk:

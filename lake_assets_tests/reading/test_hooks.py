@@ -35,6 +35,9 @@ def lazy_failure(frame):
 
 def forget(frame):
     frame.head()
+
+def objects(frame):
+    return frame.with_columns(pl.Series("n", [object()], pl.Object))
 """
 
 
@@ -70,6 +73,13 @@ def test_a_file_with_no_header_has_no_field_for_its_name_but_one_that_derive_rep
     box.drop("f/7.csv", "1,ab\n")
     box.lake("run")
     assert box.rows("f", "day", "id", "name", "size") == [(7, 1, "AB", 2)]
+
+
+def test_a_column_from_the_name_may_be_the_only_one_that_is_masked(box):
+    box.feed("f", "source: {name: '(?P<client>[a-z]+)'}\nmask: {client: redact}")
+    box.drop("f/acme.csv", "id,item\n1,pen\n")
+    box.lake("run")
+    assert box.rows("f", "id", "client") == [(1, "**********")]
 
 
 def test_a_reader_gets_the_unpacked_bytes_and_its_rows_are_judged_and_masked(hooked):
@@ -120,6 +130,7 @@ def test_detectors_and_masks_see_what_a_transform_returns(hooked):
         ("transform: hooks.py:fail", "hooks.py:fail raised ValueError at line 20 on a.csv"),
         ("transform: hooks.py:lazy_failure", "hooks.py:lazy_failure raised"),
         ("transform: hooks.py:forget", "gave NoneType, not a data frame"),
+        ("transform: hooks.py:objects", "gave a column of Python objects"),
         ("transform: hooks.py:dubble", "Did you mean `double`?"),
         ("transform: gone.py:f", "there is no file gone.py"),
         ("source: {reader: 'hooks.py:read'}", "hooks.py:read raised IndexError"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from lake_assets.errors import Unreadable, as_setting
 from lake_assets.reading.column_names import ColumnNamer
 from lake_assets.reading.file_format import OpenFile
+from lake_assets.reading.path_columns import name_columns
 from lake_assets.reading.text import cells
 from lake_assets.reading.text.cells import Row, extent, filled
 from lake_assets.reading.text.titles import HeaderPlace, TitleFinder
@@ -114,12 +115,13 @@ def _refuse_data(header: Row, body: Sequence[Row], line: int, file: OpenFile) ->
     """Raises Unreadable if what would name the columns may be a row of data."""
     namer, is_stated = file.namer, bool(file.settings.header)
     recognised = namer.matches(header)
-    is_foreign = bool(namer.known) and not recognised
+    expected = namer.known.difference(name_columns(file.settings.name))
+    is_foreign = bool(expected) and not recognised
     is_data = cells.looks_like_data(header) and recognised < 2 and not namer.matches(header[:1])
     if is_foreign and (namer.expectation.secretive or (is_data and is_stated)):
         raise Unreadable(
             f"none of the feed's columns, masked ones included, is in its first row: "
-            f"{', '.join(sorted(namer.known)[:10])}. Check the names in the feed file, or list "
+            f"{', '.join(sorted(expected)[:10])}. Check the names in the feed file, or list "
             f"new ones under a column's `from`. If it has {_NO_HEADER}"
         )
     if not is_stated and (is_data or (not recognised and cells.is_like_the_rest(header, body))):
