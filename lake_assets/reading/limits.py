@@ -14,7 +14,9 @@ SLOW_PIECE_BYTES = 2 * MEGABYTE
 JSON_RECORDS = 50_000
 """Held at once as Python objects."""
 SHEET_RUN_BYTES = 8 * MEGABYTE
-"""Of a worksheet's XML, read at once."""
+"""Of a large worksheet's XML, read at once."""
+WHOLE_SHEET_BYTES = 160 * MEGABYTE
+"""A worksheet with no more XML is read whole, in half the time that runs take."""
 MANY_CELLS = 10_000
 """So many are quicker to judge as a whole than one by one."""
 

@@ -80,6 +80,7 @@ def test_a_sheet_reads_alike_in_runs_of_rows(seed, monkeypatch):
         data = edited(data, (r'<row r="(?:[5-9]|1\d)"', "<row"))
     whole = read(data)
     monkeypatch.setattr(limits, "SHEET_RUN_BYTES", chance.randrange(600, 1500))
+    monkeypatch.setattr(limits, "WHOLE_SHEET_BYTES", 2000)
     monkeypatch.setattr(limits, "BLOCK_BYTES", 500)
     in_task_groups = read(data)
     assert len(whole.rows) == 29

@@ -1,7 +1,7 @@
 """The sheets of an xlsx workbook as columns, read a run of rows at a time.
 
-The reader holds a whole sheet at some 80 bytes a cell. So it is handed small workbooks, each with
-one run of one sheet's rows.
+The reader holds a whole sheet at some 80 bytes a cell. So for a large sheet it is handed small
+workbooks, each with one run of that sheet's rows.
 """
 
 import io
@@ -42,7 +42,6 @@ _ERRORS = {
     "(Ref)": "#REF!",
     "(Value)": "#VALUE!",
 }
-_RUNS_READ_WHOLE = 3
 _MOST_DAYS = 1_000_000
 Run = tuple[int, dict[int, Any]]
 """The index of a first row, and the Arrow columns from there on, by their index in the sheet."""
@@ -195,7 +194,7 @@ class XlsxSheet:
             return book.whole[1]
         if self._is_whole is False:
             return None
-        if book.archive.getinfo(path).file_size > _RUNS_READ_WHOLE * limits.SHEET_RUN_BYTES:
+        if book.archive.getinfo(path).file_size > limits.WHOLE_SHEET_BYTES:
             return None
         data = book.archive.read(path)
         if self._is_whole is None:
