@@ -63,7 +63,7 @@ def unreported_events(
     if not ctx.state.head:
         return []
     results = list(_ingest_results(instance, ctx, reported))
-    reported.identity = ctx.log.entry(reported.entry).identity
+    reported.identity = ctx.log.position(reported.entry).identity
     if reported.entry == ctx.state.head:
         results += _table_results(instance, ctx, reported)
     return [_without_run(result) for result in results]

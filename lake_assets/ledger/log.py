@@ -133,7 +133,8 @@ class Log:
         self._mirrored = head
 
     def position(self, number: int) -> Position:
-        return Position(number, self.entry(number).identity)
+        known = self.state.head_identity if number == self.state.head else 0
+        return Position(number, known or self.entry(number).identity)
 
     def includes(self, position: Position) -> bool:
         """Whether a position is one of this history's."""

@@ -24,6 +24,8 @@ class State(Struct, Replaceable, dict=True):
 
     head: int = 0
     """The number of the last entry."""
+    head_identity: int = 0
+    """That entry's identity, which saves reading it. 0 in a snapshot of format 1."""
     deliveries: dict[int, Delivery] = {}
     files: dict[str, DataFile] = {}
     """Curated and quarantined."""
@@ -42,7 +44,7 @@ class State(Struct, Replaceable, dict=True):
 
     def apply(self, entry: Entry) -> None:
         """Takes in the next entry."""
-        self.head += 1
+        self.head, self.head_identity = self.head + 1, entry.identity
         for delivery in entry.deliveries:
             self.deliveries[delivery.id] = delivery
             self._index(delivery)
