@@ -119,11 +119,17 @@ def idle_tick(bench: Bench) -> list[Row]:
         project.lake("run")
         calls.clear()
         project.probe("tick")
+        first = calls.copy()
+        calls.clear()
+        project.probe("tick")
     pages = math.ceil(keys / 1000)
     if calls["S3", "LIST"] < pages:
         raise Failed("The tick ran out of time before moto had listed every key.")
     limits = {"S3": pages + 10, "DynamoDB": 10, "Glue": 0}
-    return table(f"An idle tick over {keys:,} known keys", calls, limits)
+    known = f"over {keys:,} known keys"
+    return table(f"The first tick {known}", first, {}) + table(
+        f"An idle tick {known}", calls, limits
+    )
 
 
 def load_files(bench: Bench, files: int) -> Calls:

@@ -1,10 +1,12 @@
 """`python -m benchmarks.probe load|tick PROJECT`: what Dagster's code server does with a project.
 
-`tick` prints the seconds that one tick of the `orders` sensor took, and fails unless it was idle.
+`tick` prints the seconds that one tick of the `orders` sensor took, and fails if it found work.
+The sensor's cursor is kept in the project, so a later `tick` goes on from there.
 """
 
 import sys
 import time
+from pathlib import Path
 
 import dagster as dg
 
@@ -14,11 +16,16 @@ definitions = build_definitions(sys.argv[2])
 repository = definitions.get_repository_def()
 repository.load_all_definitions()
 if sys.argv[1] == "tick":
+    cursor = Path(sys.argv[2], "cursor.json")
     with dg.build_sensor_context(
-        dg.DagsterInstance.ephemeral(), repository_def=repository, resources=definitions.resources
+        dg.DagsterInstance.ephemeral(),
+        cursor=cursor.read_text() if cursor.exists() else None,
+        repository_def=repository,
+        resources=definitions.resources,
     ) as tick:
         start = time.perf_counter()
         outcome = repository.get_sensor_def("orders_files").evaluate_tick(tick)
         print(time.perf_counter() - start)
+    cursor.write_text(outcome.cursor)
     if outcome.run_requests:
         sys.exit("The sensor found work, so this tick was not idle.")

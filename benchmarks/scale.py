@@ -85,6 +85,7 @@ def long_ledger(bench: Bench) -> list[Row]:
     return [
         against(f"{known}: `lake status`", project.lake("status").seconds, " s", 2),
         against(f"{known}: an idle `lake run`", project.lake("run").seconds, " s", 2),
+        against(f"{known}: the sensor's first tick", float(project.probe("tick").output), " s"),
         against(f"{known}: an idle sensor tick", float(project.probe("tick").output), " s", 2),
         against(new_file, later / day_one, "x", SAME_COST),
     ]
