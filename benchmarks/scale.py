@@ -82,11 +82,13 @@ def long_ledger(bench: Bench) -> list[Row]:
     Expected(map(data.masked, loaded)).check("Delta", project.delta())
     known = f"{deliveries:,} deliveries"
     new_file = f"{known}: a new small file, {later:.1f} s against {day_one:.1f} s on day one"
+    # A tick lists one page of the folder, and the last page is short.
+    first_tick, *ticks = (float(project.probe("tick").output) for _ in range(3))
     return [
         against(f"{known}: `lake status`", project.lake("status").seconds, " s", 2),
         against(f"{known}: an idle `lake run`", project.lake("run").seconds, " s", 2),
-        against(f"{known}: the sensor's first tick", float(project.probe("tick").output), " s"),
-        against(f"{known}: an idle sensor tick", float(project.probe("tick").output), " s", 2),
+        against(f"{known}: the sensor's first tick", first_tick, " s"),
+        against(f"{known}: an idle sensor tick", max(ticks), " s", 2),
         against(new_file, later / day_one, "x", SAME_COST),
     ]
 
