@@ -17,6 +17,7 @@ from lake_assets.services.ledger_db import Position
 from lake_assets.services.warehouse import WarehouseChange
 from lake_assets.services.warehouse.session import (
     Rows,
+    TableState,
     WarehouseSession,
     mark_in,
     not_a_query,
@@ -228,9 +229,7 @@ class _DuckDbSession(WarehouseSession):
         )
         marked = {(table.lower(), mark_in(comment or "")) for table, comment in comments}
         return {
-            (row["table_name"], row["owner"]): Position(
-                row["applied"], row.get("entry_identity") or 0
-            )
+            (row["table_name"], row["owner"]): TableState.from_row(row).reached
             for row in self.position_rows()
             if (row["table_name"], row["mark"]) in marked
         }

@@ -42,6 +42,15 @@ class TableState:
     identity: int | None
     """That of the entry at `position`; None if the positions table is still in format 1."""
 
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "TableState":
+        identity = int(row[_IDENTITY] or 0) if _IDENTITY in row else None
+        return cls(row["mark"], int(row["applied"]), int(row["piped"]), identity)
+
+    @property
+    def reached(self) -> Position:
+        return Position(self.position, self.identity or 0)
+
 
 class WarehouseSession(ABC):
     """One connection to a warehouse. A subclass says how to run SQL and read comments."""
@@ -90,9 +99,8 @@ class WarehouseSession(ABC):
         if mark and self.has_positions():
             rows = self.position_rows(self._row(table, mark))
         for found in rows:
-            if mark and found["owner"] == owner:
-                identity = int(found[_IDENTITY] or 0) if _IDENTITY in found else None
-                return TableState(mark, int(found["applied"]), int(found["piped"]), identity)
+            if found["owner"] == owner:
+                return TableState.from_row(found)
         # A mark loses its row only after its table has gone, so look whether another run has just
         # swapped it. One joined query would not do: Snowflake's comments are outside its snapshot.
         if mark and not rows and mark_in(self.comment(table)) != mark:
@@ -110,7 +118,7 @@ class WarehouseSession(ABC):
 
     def position(self, table: str, owner: str) -> Position:
         state = self.state(table, owner)
-        return Position(state.position, state.identity or 0) if state else Position()
+        return state.reached if state else Position()
 
     def register(self, load: WarehouseChange, position: int) -> str:
         """A new mark at `position`, which takes effect once a table carries it."""
